@@ -1,0 +1,24 @@
+"""Exact, fast linear and logistic regression for tables and text."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Each public name is imported on first use: Numba and scikit-learn take a second to load.
+_HOMES = {
+    "ConvergenceWarning": "ogive.errors",
+    "InputError": "ogive.errors",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ogive' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

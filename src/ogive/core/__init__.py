@@ -1,0 +1,1 @@
+"""Rows in memory: their storage, their losses and the threads that work on them."""

@@ -1,0 +1,21 @@
+"""The errors and warnings that ogive raises on purpose."""
+
+
+class OgiveError(Exception):
+    """A failure whose message tells the user the cause. The command line shows no traceback."""
+
+
+class InputError(OgiveError, ValueError):
+    """Data or an argument that cannot be used."""
+
+
+class TooLargeError(OgiveError, MemoryError):
+    """A job that needs more memory than there is, refused before it is allocated."""
+
+
+class OgiveWarning(UserWarning):
+    """The base of ogive's warnings."""
+
+
+class ConvergenceWarning(OgiveWarning):
+    """A fit ended short of the optimum, or there is no optimum."""

@@ -1,0 +1,65 @@
+"""How kernels are compiled and cached."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+
+# A kernel contains the helpers it calls, so a change to any kernel source outdates all of them.
+_SOURCES = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+).digest()
+
+
+class _Cache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = (_SOURCES, numba.config.BOUNDSCHECK)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Two processes that compile at once can file one signature under the other's name.
+        loaded = super().load_overload(sig, target_context)
+        return loaded if loaded is not None and loaded.signature.args == tuple(sig) else None
+
+
+def _compiler(*, entry: bool, sums: bool) -> Callable[[Callable[..., Any]], Any]:
+    def decorate(function: Callable[..., Any]) -> Any:
+        compiled = numba.njit(
+            function,
+            nogil=True,
+            error_model="numpy",
+            fastmath={"contract", "reassoc"} if sums else False,
+            no_cfunc_wrapper=True,
+            no_cpython_wrapper=not entry,
+        )
+        if entry:
+            with suppress(RuntimeError):  # no writable folder: compile in each process
+                compiled._cache = _Cache(function)
+        return compiled
+
+    return decorate
+
+
+kernel = _compiler(entry=True, sums=False)
+"""A function that Python calls. It releases the GIL and keeps IEEE arithmetic."""
+
+summing_kernel = _compiler(entry=True, sums=True)
+"""A kernel whose sums may be reordered, so that they vectorise."""
+
+helper = _compiler(entry=False, sums=False)
+"""A function that only kernels call; it compiles sooner without a Python entry."""
+
+summing_helper = _compiler(entry=False, sums=True)
+"""A helper whose sums may be reordered."""
+
+
+def frozen(array: Any, dtype: Any = None) -> np.ndarray:
+    """A contiguous read-only view: one array type for Numba, whether or not input is writable."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.setflags(write=False)
+    return view
