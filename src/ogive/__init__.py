@@ -7,6 +7,7 @@ __version__ = "0.1.0"
 
 # Each public name is imported on first use: Numba and scikit-learn take a second to load.
 _HOMES = {
+    "BagOfWords": "ogive.estimators.bag_of_words",
     "ConvergenceWarning": "ogive.errors",
     "InputError": "ogive.errors",
 }

@@ -1,0 +1,1 @@
+"""From columns of raw values to the numbers that a model sees."""

@@ -1,0 +1,119 @@
+"""A user's documents, cut into blocks of UTF-8 that fit in a core's cache."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.errors import InputError
+from ogive.kernels.jit import frozen
+
+BLOCK_BYTES = 1 << 18
+ROW_BYTES = 8  # what a row costs beside its text, so that empty ones fill a block too
+
+
+class Utf8(NamedTuple):
+    """Strings end to end: number i is data[bounds[i] : bounds[i + 1]]."""
+
+    data: np.ndarray
+    bounds: np.ndarray
+
+    @classmethod
+    def of(cls, strings: Sequence[str], padding: int = 0) -> "Utf8":
+        pieces = [string.encode("utf-8", "surrogatepass") for string in strings]
+        bounds = np.array([0, *map(len, pieces)], np.int64)
+        data = np.frombuffer(b"".join([*pieces, bytes(padding)]), np.uint8)
+        return cls(data, np.add.accumulate(bounds))
+
+
+Block = Utf8 | list[str] | list[list[str]]
+
+
+def cuts(ends: np.ndarray, step: float) -> list[tuple[int, int]]:
+    """Ranges of rows of about `step` each, given the running size at each row's end."""
+    inner = np.searchsorted(ends, np.arange(step, ends[-1:].sum(), step), "right")
+    return list(pairwise(sorted({0, *inner.tolist(), ends.size})))
+
+
+def listed(documents: Any) -> Any:
+    """Documents as a list, unless they are a column that Arrow can read in place."""
+    if isinstance(documents, str | bytes | Mapping) or not isinstance(documents, Iterable):
+        raise InputError(f"expected a list of documents, not one {type(documents).__name__}")
+    is_arrow = hasattr(documents, "__arrow_c_stream__") or hasattr(documents, "__arrow_c_array__")
+    if is_arrow and not isinstance(getattr(documents, "dtype", None), np.dtype):
+        return documents
+    return documents.tolist() if hasattr(documents, "tolist") else list(documents)
+
+
+def blocks(documents: Any, *, tokenised: bool = False) -> list[Block]:
+    """Blocks of an Arrow, polars or pandas column or of any iterable. Missing values are empty."""
+    rows = listed(documents)
+    if not isinstance(rows, list):
+        return _arrow_blocks(rows, tokenised)
+    if tokenised or set(map(type, rows)) - {str}:
+        clean = _as_tokens if tokenised else _as_text
+        rows = [clean(document, row) for row, document in enumerate(rows)]
+    ends = np.cumsum(np.fromiter(map(len, rows), np.int64, len(rows)) + ROW_BYTES)
+    return [rows[first:last] for first, last in cuts(ends, BLOCK_BYTES)] or [[]]
+
+
+def _arrow_blocks(column: Any, tokenised: bool) -> list[Block]:
+    import pyarrow as pa
+
+    column = pa.chunked_array([column] if isinstance(column, pa.Array) else column)
+    if tokenised:
+        return blocks(column.to_pylist(), tokenised=True)
+    stored = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if stored not in (pa.string(), pa.large_string(), pa.string_view()):
+        return blocks(column.to_pylist())
+    result: list[Block] = []
+    for chunk in filter(len, column.chunks):
+        if pa.types.is_dictionary(chunk.type):
+            chunk = chunk.dictionary.cast(pa.large_string()).take(chunk.indices)
+        if chunk.type == pa.string_view():
+            chunk = chunk.cast(pa.large_string())
+        data, bounds = _in_place(chunk, np.int32 if chunk.type == pa.string() else np.int64)
+        ends = bounds[1:] - bounds[0] + ROW_BYTES * np.arange(1, bounds.size)
+        result += [Utf8(data, bounds[first : last + 1]) for first, last in cuts(ends, BLOCK_BYTES)]
+    return result or [[]]
+
+
+def _in_place(chunk: Any, offset_type: type) -> Utf8:
+    validity, offsets, data = chunk.buffers()
+    first, last = chunk.offset, chunk.offset + len(chunk)
+    bounds = np.frombuffer(offsets, offset_type, last + 1)[first:].astype(np.int64)
+    if chunk.null_count:
+        bits = np.frombuffer(validity, np.uint8)[first // 8 : last // 8 + 1]
+        valid = np.unpackbits(bits, bitorder="little")[first % 8 :][: len(chunk)]
+        if np.diff(bounds)[valid == 0].any():  # a null may still have text under it
+            return _in_place(chunk.fill_null(""), offset_type)
+    return Utf8(frozen(np.frombuffer(data or b"", np.uint8)), bounds)
+
+
+def is_missing(value: Any) -> bool:
+    is_nan = isinstance(value, float | np.floating) and value != value
+    return value is None or is_nan or type(value).__name__ == "NAType"
+
+
+def _as_text(document: Any, row: int) -> str:
+    if isinstance(document, str):
+        return document
+    if is_missing(document):
+        return ""
+    if not isinstance(document, bytes):
+        raise InputError(f"document {row} is of type {type(document).__name__}, not a string")
+    try:
+        return document.decode()
+    except UnicodeDecodeError as error:
+        raise InputError(f"document {row} is not UTF-8: {error}") from None
+
+
+def _as_tokens(document: Any, row: int) -> list[str]:
+    if is_missing(document):
+        return []
+    if isinstance(document, Iterable) and not isinstance(document, str | bytes):
+        tokens = list(document)
+        if all(isinstance(token, str) for token in tokens):
+            return [token for token in tokens if token]
+    raise InputError(f"document {row} is not a list of string tokens")
