@@ -10,6 +10,9 @@ _HOMES = {
     "BagOfWords": "ogive.estimators.bag_of_words",
     "ConvergenceWarning": "ogive.errors",
     "InputError": "ogive.errors",
+    "LinearRegression": "ogive.estimators.linear",
+    "LogisticRegression": "ogive.estimators.logistic",
+    "least_squares": "ogive.arrays",
 }
 __all__ = sorted(_HOMES)
 

@@ -133,3 +133,16 @@ def reduce_ordered(
 def map_ordered(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`[task(item) for item in items]`, on the pool."""
     return reduce_ordered(lambda item: [task(item)], items, list.__iadd__) if len(items) else []
+
+
+def row_slices(n_rows: int, work: float, result_size: int = 0) -> list[slice]:
+    """Cut rows into equal blocks, by the job's shape and never by the thread count.
+
+    `work` counts elements visited. Each block must repay waking a thread, and merging a result
+    of `result_size` elements.
+    """
+    if work < 6e5:
+        return [slice(0, n_rows)]
+    most = min(work / 3e5, max(8, work / 3e6), work / (12 * result_size + 1), n_rows, 256)
+    count = 1 << max(int(most), 1).bit_length() - 1  # a power of two divides evenly among cores
+    return [slice(n_rows * k // count, n_rows * (k + 1) // count) for k in range(count)]

@@ -1,6 +1,7 @@
 """How kernels are compiled and cached."""
 
 import hashlib
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -19,7 +20,7 @@ _SOURCES = hashlib.sha256(
 class _Cache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = (_SOURCES, numba.config.BOUNDSCHECK)
+        self._cache_file._source_stamp = (_SOURCES, os.environ.get("NUMBA_BOUNDSCHECK"))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Two processes that compile at once can file one signature under the other's name.
@@ -27,13 +28,14 @@ class _Cache(FunctionCache):
         return loaded if loaded is not None and loaded.signature.args == tuple(sig) else None
 
 
-def _compiler(*, entry: bool, sums: bool) -> Callable[[Callable[..., Any]], Any]:
+def _compiler(*, entry: bool, sums: bool, inline: bool = False) -> Callable[[Any], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
-        compiled = numba.njit(
+        compiled = numba.njit(  # type: ignore[call-overload]
             function,
             nogil=True,
             error_model="numpy",
             fastmath={"contract", "reassoc"} if sums else False,
+            forceinline=inline,
             no_cfunc_wrapper=True,
             no_cpython_wrapper=not entry,
         )
@@ -56,6 +58,12 @@ helper = _compiler(entry=False, sums=False)
 
 summing_helper = _compiler(entry=False, sums=True)
 """A helper whose sums may be reordered."""
+
+formula = _compiler(entry=False, sums=False, inline=True)
+"""A scalar helper that is always inlined: a loop with a call in it does not vectorise."""
+
+uint64: Any = np.uint64
+"""An unsigned index needs no test for a negative one, so its loop can vectorise."""
 
 
 def frozen(array: Any, dtype: Any = None) -> np.ndarray:

@@ -1,0 +1,132 @@
+"""What the estimators share: reading X, running the engine, and keeping its answer."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from ogive.core.block import Block
+from ogive.core.design import Design
+from ogive.core.loss import Loss
+from ogive.core.parallel import threads
+from ogive.core.validate import as_design, as_offset, check_number
+from ogive.errors import InputError
+from ogive.estimators import inputs
+from ogive.objective.objective import Coefficients, Objective
+from ogive.solvers.report import Settings, Solution
+from ogive.solvers.solve import solve, warn_unless_converged
+from ogive.sources.memory import MemorySource
+
+
+class LinearModel(BaseEstimator):
+    fit_intercept: bool
+    solver: str
+    tol: float
+    max_iter: int | None
+    random_state: Any
+    warm_start: bool
+    n_jobs: int | None
+    callback: Any
+    coef_: np.ndarray
+    intercept_: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _read_training(self, X: Any, y: Any) -> tuple[Design, dict[str, Any]]:
+        """The design, and what to remember of X once the fit has succeeded."""
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        frame = inputs.as_frame(X)
+        if frame is None:
+            design = as_design(X)
+            return design, {"n_features_in_": design.n_columns}
+        learned: dict[str, Any] = {"n_features_in_": frame.shape[1]}
+        if all(isinstance(name, str) for name in frame.columns):
+            learned["feature_names_in_"] = np.array(frame.columns, object)
+        if categories := inputs.find_categories(frame):
+            learned["categories_"] = categories
+        return inputs.frame_design(frame, categories, fitting=True), learned
+
+    def _read(self, X: Any) -> Design:
+        """The design of new rows. A frame's columns are matched by name."""
+        if "coef_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call 'fit' first")
+        frame, categories = inputs.as_frame(X), vars(self).get("categories_", {})
+        if frame is None:
+            if categories:
+                raise InputError("X must be a frame: the model has categorical columns")
+            design = as_design(X, fitting=False)
+            self._check_width(design.n_columns)
+            return design
+        names = list(vars(self).get("feature_names_in_", ()))
+        if names and frame.columns != names and any(isinstance(n, str) for n in frame.columns):
+            if missing := sorted(set(names) - set(frame.columns)):
+                raise InputError(f"X lacks columns that the model was fitted on: {missing}")
+            frame = frame.select(names)
+        self._check_width(frame.shape[1])
+        return inputs.frame_design(frame, categories, fitting=False)
+
+    def _check_width(self, width: int) -> None:
+        if width != self.n_features_in_:
+            raise InputError(
+                f"X has {width} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
+            )
+
+    def _settings(self) -> Settings:
+        limit, seed = self.max_iter, self.random_state
+        if limit is not None and not (isinstance(limit, numbers.Integral) and limit >= 0):
+            raise InputError(f"max_iter must be None or a whole number, not {limit!r}")
+        if isinstance(seed, np.random.RandomState):
+            seed = seed.randint(2**31)
+        return Settings(self.solver, check_number(self.tol, "tol"), limit, seed or 0, self.callback)
+
+    def _fit(self, block: Block, loss: Loss, alpha: float, learned: dict[str, Any]) -> None:
+        with threads(self.n_jobs):
+            objective = Objective(
+                MemorySource(block), loss, alpha, intercept=bool(self.fit_intercept)
+            )
+            solution = solve(objective, self._settings(), self._start(objective))
+        self._keep(solution, learned)
+        warn_unless_converged(solution.report)
+
+    def _start(self, objective: Objective) -> Coefficients | None:
+        if self.warm_start and "coef_" in vars(self):
+            coef, intercept = self._coefficients()
+            if coef.shape == (objective.n_columns, objective.loss.n_outputs):
+                return coef, intercept
+        return None
+
+    def _keep(self, solution: Solution, learned: dict[str, Any]) -> None:
+        for name in ("feature_names_in_", "categories_"):
+            self.__dict__.pop(name, None)
+        self.__dict__.update(learned)
+        coef = solution.coef
+        if "categories_" in learned:
+            coef = coef[inputs.coefficient_order(self.n_features_in_, self.categories_)]
+        self.coef_, self.intercept_, self.report_ = coef.T, solution.intercept, solution.report
+
+    def _coefficients(self) -> Coefficients:
+        """`coef_` and `intercept_` as the engine lays them out. Users may have assigned them."""
+        coef = self.coef_.reshape(-1, self.coef_.shape[-1]).T
+        if "categories_" in vars(self):
+            coef = coef[inputs.coefficient_order(self.n_features_in_, self.categories_).argsort()]
+        return coef, np.zeros(coef.shape[1]) + self.intercept_
+
+    def _scores(self, X: Any, offset: Any) -> np.ndarray:
+        design = self._read(X)
+        with threads(self.n_jobs):
+            scores = design.scores(*self._coefficients())
+        if not np.isfinite(scores).all():
+            design.check_finite()
+            raise InputError("X is too large: its scores overflow float64")
+        if offset is not None:
+            scores += as_offset(offset, *scores.shape)
+        return scores

@@ -1,0 +1,69 @@
+"""Least squares, plain and ridge."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from ogive.core.block import Block
+from ogive.core.loss import Loss
+from ogive.core.validate import as_offset, as_rows, as_weights, check_number
+from ogive.errors import InputError
+from ogive.estimators.base import LinearModel
+from ogive.solvers.report import DEFAULT_TOL
+
+
+class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
+    """Minimises half the weighted mean squared error + alpha / 2 * |coef|^2.
+
+    scikit-learn's Ridge has an `alpha` that is the total weight times this one. Where the columns
+    do not determine the coefficients, they are the shortest that fit. docs/estimators.md
+    describes every argument and attribute.
+    """
+
+    def __init__(
+        self,
+        alpha: float = 0.0,
+        *,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        tol: float = DEFAULT_TOL,
+        max_iter: int | None = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        callback: Any = None,
+        copy_X: bool = True,
+    ) -> None:
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.callback = callback
+        self.copy_X = copy_X
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """y is a vector, or has one column for each target."""
+        design, learned = self._read_training(X, y)
+        n_rows = design.n_rows
+        targets = as_rows(y, "y", n_rows)
+        loss = Loss.named("squared", targets.shape[1])
+        weights = as_weights(sample_weight, n_rows)
+        block = Block(design, targets, weights, as_offset(offset, n_rows, loss.n_outputs))
+        if self.l1_ratio:
+            raise InputError("only the L2 penalty is available")
+        self._fit(block, loss, check_number(self.alpha, "alpha"), learned)
+        if loss.n_outputs == 1 and np.asarray(y).ndim == 1:
+            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
+        self.n_iter_ = self.report_.iterations
+        return self
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        scores = self._scores(X, offset)
+        return scores[:, 0] if self.coef_.ndim == 1 else scores

@@ -1,0 +1,110 @@
+"""Binary logistic and softmax regression."""
+
+import math
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.exceptions import DataConversionWarning
+
+from ogive.core.block import Block
+from ogive.core.loss import log_probabilities, probabilities
+from ogive.core.targets import class_targets
+from ogive.core.validate import as_offset, as_weights, check_number
+from ogive.errors import InputError
+from ogive.estimators.base import LinearModel
+from ogive.solvers.report import DEFAULT_TOL
+
+
+class LogisticRegression(ClassifierMixin, LinearModel):
+    """Logistic regression for two classes, and softmax regression for more.
+
+    Minimises the weighted mean log loss + alpha / 2 * |coef|^2. Give the penalty as `alpha`, or
+    as scikit-learn's `C` = 1 / (alpha * total weight); with neither, C is 1. `C=np.inf` is no
+    penalty. docs/estimators.md describes every argument and attribute.
+    """
+
+    def __init__(
+        self,
+        *,
+        C: float | None = None,
+        alpha: float | None = None,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        solver: str = "auto",
+        tol: float = DEFAULT_TOL,
+        max_iter: int | None = None,
+        random_state: Any = None,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        callback: Any = None,
+        penalty: str | None = "deprecated",
+        dual: bool = False,
+        intercept_scaling: float = 1,
+        verbose: int = 0,
+    ) -> None:
+        self.C = C
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.callback = callback
+        self.penalty = penalty
+        self.dual = dual
+        self.intercept_scaling = intercept_scaling
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """y holds labels, probabilities of class 1, or a distribution in each row."""
+        design, learned = self._read_training(X, y)
+        if not isinstance(y, list | tuple):
+            y = np.asarray(y)
+        if np.shape(y)[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
+        n_rows = design.n_rows
+        weights = as_weights(sample_weight, n_rows)
+        classes, loss, targets, weights = class_targets(y, n_rows, weights, self.class_weight)
+        block = Block(design, targets, weights, as_offset(offset, n_rows, loss.n_outputs))
+        alpha = self._alpha(n_rows if weights is None else weights.sum())
+        self._fit(block, loss, alpha, learned | {"classes_": classes})
+        self.n_iter_ = np.array([self.report_.iterations])
+        return self
+
+    def _alpha(self, total_weight: float) -> float:
+        if self.C is not None and self.alpha is not None:
+            raise InputError("give C or alpha, not both: C is 1 / (alpha * total weight)")
+        if self.penalty not in ("deprecated", "l2", None) or self.l1_ratio:
+            raise InputError("only the L2 penalty is available")
+        if self.penalty is None or math.inf == self.C:
+            return 0.0
+        if self.alpha is not None:
+            return check_number(self.alpha, "alpha")
+        if self.C is not None and not check_number(self.C, "C"):
+            raise InputError("C must be positive; C=np.inf is no penalty")
+        return float(1 / ((self.C or 1.0) * total_weight))
+
+    def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Scores: (n,) for two classes, in favour of the second, and (n, K) for more."""
+        scores = self._scores(X, offset)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        scores = self._scores(X, offset)
+        if scores.shape[1] == 1:
+            return self.classes_.take((scores[:, 0] > 0).view(np.uint8))
+        return self.classes_.take(scores.argmax(axis=1))
+
+    def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
+        return probabilities(self._scores(X, offset))
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> np.ndarray:
+        return log_probabilities(self._scores(X, offset))

@@ -1,0 +1,241 @@
+"""Products with dense rows, a tile at a time, so that each row comes from memory once.
+
+Columns are centred before they are multiplied: subtracting the centre's term afterwards
+cancels every digit of a column whose mean is far larger than its spread.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.kernels import blas
+from ogive.kernels.intrinsics import prefetch
+from ogive.kernels.jit import formula, helper, kernel, summing_helper, summing_kernel, uint64
+from ogive.kernels.losses import scalar_residuals, vector_residuals
+
+
+class DenseRows(NamedTuple):
+    """X[i, j] is data[i * row_step + j * column_step] - centre[j]. One of the steps is 1."""
+
+    data: np.ndarray
+    n_rows: int
+    row_step: int
+    column_step: int
+    centre: np.ndarray
+
+
+# A line is a run that is contiguous in memory: a row in C order, a column in Fortran order.
+# The next two functions serve both orders with their roles swapped. Each takes four lines at a
+# time, which shares the loads of the vector; past the last line, they repeat it and ignore it.
+
+
+@formula
+def _four_lines(first: int, step: int, line: int, last: int) -> tuple[int, int, int, int]:
+    return (
+        uint64(first + step * line),
+        uint64(first + step * min(line + 1, last)),
+        uint64(first + step * min(line + 2, last)),
+        uint64(first + step * min(line + 3, last)),
+    )
+
+
+@summing_helper
+def _add_dots(
+    data: np.ndarray, first: int, step: int, along: np.ndarray, across: np.ndarray,
+    vector: np.ndarray, out: np.ndarray,
+) -> None:  # fmt: skip
+    """out[l] += sum over t of (line l [t] - along[t] - across[l]) * vector[t]."""
+    last = out.size - 1
+    for line in range(0, out.size, 4):
+        a, b, c, d = _four_lines(first, step, line, last)
+        l1, l2, l3 = min(line + 1, last), min(line + 2, last), min(line + 3, last)
+        s0 = s1 = s2 = s3 = 0.0
+        for t in range(uint64(vector.size)):
+            s0 += _centred(data[a + t], along[t], across[line]) * vector[t]
+            s1 += _centred(data[b + t], along[t], across[l1]) * vector[t]
+            s2 += _centred(data[c + t], along[t], across[l2]) * vector[t]
+            s3 += _centred(data[d + t], along[t], across[l3]) * vector[t]
+        out[line], out[l1], out[l2], out[l3] = (
+            out[line] + s0, out[l1] + s1, out[l2] + s2, out[l3] + s3,
+        )  # fmt: skip
+
+
+@summing_helper
+def _add_multiples(
+    data: np.ndarray, first: int, step: int, along: np.ndarray, across: np.ndarray,
+    factors: np.ndarray, out: np.ndarray, ahead: int,
+) -> None:  # fmt: skip
+    """out[t] += sum over l of (line l [t] - along[t] - across[l]) * factors[l]."""
+    last = factors.size - 1
+    for line in range(0, factors.size, 4):
+        if ahead:  # these lines are in cache, so memory is free to fetch the next tile
+            for place in range(0, 4 * step, 64 // data.itemsize):
+                prefetch(data, first + ahead + line * step + place)
+        a, b, c, d = _four_lines(first, step, line, last)
+        l1, l2, l3 = min(line + 1, last), min(line + 2, last), min(line + 3, last)
+        m0, m1, m2, m3 = across[line], across[l1], across[l2], across[l3]
+        f0, f1 = factors[line], factors[l1] * (line + 1 <= last)
+        f2, f3 = factors[l2] * (line + 2 <= last), factors[l3] * (line + 3 <= last)
+        for t in range(uint64(out.size)):
+            out[t] += (
+                _centred(data[a + t], along[t], m0) * f0
+                + _centred(data[b + t], along[t], m1) * f1
+                + _centred(data[c + t], along[t], m2) * f2
+                + _centred(data[d + t], along[t], m3) * f3
+            )
+
+
+@formula
+def _centred(x: float, along: float, across: float) -> float:
+    return x - along - across  # in a function of its own, where it cannot be reordered
+
+
+@formula
+def _tile_rows(x: DenseRows) -> int:
+    """Rows that fit the fastest cache; in Fortran order, enough for long runs of each column."""
+    width = max(x.centre.size, 1)
+    return max(16, min(256, 4096 // width & -8)) if x.column_step == 1 else 1024
+
+
+@helper
+def _add_scores(x: DenseRows, start: int, zeros: np.ndarray, w: np.ndarray, u: np.ndarray) -> None:
+    """u += X w, for the rows from `start`."""
+    if x.column_step == 1:
+        _add_dots(x.data, start * x.row_step, x.row_step, x.centre, zeros, w, u)
+    else:
+        _add_multiples(x.data, start, x.column_step, zeros, x.centre, w, u, np.int64(0))
+
+
+@helper
+def _add_transposed(
+    x: DenseRows, start: int, zeros: np.ndarray, r: np.ndarray, out: np.ndarray
+) -> None:
+    """out += X'r, for the rows from `start`."""
+    if x.column_step == 1:
+        ahead = r.size * x.row_step if x.row_step <= min(2 * out.size, 256) else 0
+        _add_multiples(x.data, start * x.row_step, x.row_step, x.centre, zeros, r, out, ahead)
+    else:
+        _add_dots(x.data, start, x.column_step, zeros, x.centre, r, out)
+
+
+@summing_kernel
+def vector_pass(
+    x: DenseRows, w: np.ndarray, intercept: float, rest: np.ndarray,
+    loss: int, y: np.ndarray, weights: np.ndarray, gradient: np.ndarray,
+) -> tuple[float, float]:  # fmt: skip
+    """The loss and its gradient X'(prediction - y), for one score a row.
+
+    `rest` is empty, or brings the rest of each score and takes back the residual. With no
+    targets, it takes back the score. Returns the summed loss and the intercept's gradient.
+    """
+    tile_rows = _tile_rows(x)
+    scratch, zeros = np.empty(tile_rows), np.zeros(tile_rows)
+    total = residual_sum = 0.0
+    for start in range(0, x.n_rows, tile_rows):
+        stop = min(start + tile_rows, x.n_rows)
+        u = rest[start:stop] if rest.size else scratch[: stop - start]
+        for i in range(u.size):
+            u[i] = u[i] + intercept if rest.size else intercept
+        if w.size:
+            _add_scores(x, start, zeros, w, u)
+        if y.size:
+            total += scalar_residuals(loss, u, y[start:stop], weights[start:stop])
+            for i in range(u.size):
+                residual_sum += u[i]
+            if w.size:
+                _add_transposed(x, start, zeros, u, gradient)
+    return total, residual_sum
+
+
+@helper
+def _load_tile(x: DenseRows, start: int, scales: np.ndarray, width: int, tile: np.ndarray) -> None:
+    """Copy centred rows, each times its scale, into a flat tile in the same memory order."""
+    rows, columns = uint64(scales.size), uint64(x.centre.size)
+    if x.column_step == 1:
+        for i in range(rows):
+            source, target = (uint64(start) + i) * uint64(x.row_step), i * uint64(width)
+            scale = scales[i]
+            for j in range(columns):
+                tile[target + j] = (x.data[source + j] - x.centre[j]) * scale
+    else:
+        for j in range(columns):
+            source, target = uint64(start) + j * uint64(x.column_step), j * rows
+            centre = x.centre[j]
+            for i in range(rows):
+                tile[target + i] = (x.data[source + i] - centre) * scales[i]
+
+
+@kernel
+def matrix_pass(
+    x: DenseRows, w: np.ndarray, intercept: np.ndarray, rest: np.ndarray,
+    loss: int, y: np.ndarray, weights: np.ndarray, gradient: np.ndarray,
+) -> tuple[float, np.ndarray]:  # fmt: skip
+    """`vector_pass` for several scores a row, where BLAS multiplies each tile."""
+    width, outputs = w.shape
+    by_rows = x.column_step == 1
+    # Small tiles stay in cache, but BLAS reads all of w for each: large models get large tiles.
+    tile_rows = min(x.n_rows, 64 if by_rows and w.size < 15_000 else 256)
+    tile, ones = np.empty(tile_rows * width), np.ones(tile_rows)
+    scratch = np.empty((tile_rows, outputs))
+    total, residual_sum = 0.0, np.zeros(outputs)
+    for start in range(0, x.n_rows, tile_rows):
+        stop = min(start + tile_rows, x.n_rows)
+        u = rest[start:stop] if rest.size else scratch[: stop - start]
+        for i in range(stop - start):
+            for k in range(outputs):
+                u[i, k] = u[i, k] + intercept[k] if rest.size else intercept[k]
+        if width:
+            _load_tile(x, start, ones[: stop - start], width, tile)
+            blas.add_product(w, tile, not by_rows, u)
+        if y.size:
+            total += vector_residuals(loss, u, y[start:stop], weights[start:stop])
+            for i in range(stop - start):
+                for k in range(outputs):
+                    residual_sum[k] += u[i, k]
+            if width:
+                blas.add_product(u, tile, by_rows, gradient)
+    return total, residual_sum
+
+
+@kernel
+def add_gram(
+    x: DenseRows, weights: np.ndarray, border: np.ndarray,
+    tile: np.ndarray, partial: np.ndarray, out: np.ndarray,
+) -> None:  # fmt: skip
+    """out += Z' diag(weights) Z for Z = [X, 1, border], multiplied in the tile's precision."""
+    columns, width = x.centre.size, out.shape[0]
+    by_rows = x.column_step == 1
+    tile_rows = tile.size // width
+    roots = np.empty(tile_rows)
+    for start in range(0, x.n_rows, tile_rows):
+        rows = min(tile_rows, x.n_rows - start)
+        for i in range(uint64(rows)):
+            roots[i] = np.sqrt(weights[uint64(start) + i])
+        _load_tile(x, start, roots[:rows], width, tile)
+        row_step, column_step = (width, 1) if by_rows else (1, rows)
+        for i in range(rows):
+            tile[i * row_step + columns * column_step] = roots[i]
+            for k in range(border.shape[1]):
+                place = i * row_step + (columns + 1 + k) * column_step
+                tile[place] = roots[i] * border[start + i, k]
+        blas.set_gram(tile, rows, by_rows, partial)
+        for j in range(uint64(width)):
+            for k in range(j, uint64(width)):
+                out[j, k] += partial[j, k]
+    for j in range(width):
+        for k in range(j):
+            out[j, k] = out[k, j]
+
+
+@summing_kernel
+def add_moments(x: DenseRows, weights: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> None:
+    """sums += X'weights, and squares likewise with each element of X squared."""
+    width, tile_rows = x.centre.size, 64 if x.column_step == 1 else 256
+    tile, ones = np.empty(tile_rows * width), np.ones(tile_rows)
+    for start in range(0, x.n_rows, tile_rows):
+        part = weights[start : start + tile_rows]
+        _load_tile(x, start, ones[: part.shape[0]], width, tile)
+        blas.add_product(part, tile, x.column_step == 1, sums)
+        for t in range(part.shape[0] * width):
+            tile[t] *= tile[t]
+        blas.add_product(part, tile, x.column_step == 1, squares)

@@ -1,0 +1,186 @@
+"""Dual coordinate descent. Each row keeps a residual a, and the coefficients are -X'a / lambda.
+
+Changing a row's residual by t moves its own score by -reach * t. The best change makes the two
+agree: it finds the score v with v + reach * w loss'(v) = z, where z is the score without the row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.kernels import vecmath
+from ogive.kernels.intrinsics import prefetch
+from ogive.kernels.jit import formula, helper, summing_helper, summing_kernel, uint64
+from ogive.kernels.losses import LOGISTIC, SQUARED, logistic, share, softmax_residuals
+from ogive.kernels.sparse import SparseRows, value_at
+
+_CLOSE = 0.02  # a row's equation is solved to this share of its change
+
+
+class Rows(NamedTuple):
+    """`border` is the dense columns and the intercept's, whose coefficients move by `steps`."""
+
+    x: SparseRows
+    border: np.ndarray
+    steps: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray
+    reach: np.ndarray
+
+
+class State(NamedTuple):
+    coef: np.ndarray
+    border_coef: np.ndarray
+    scores: np.ndarray
+    residuals: np.ndarray
+
+
+@summing_kernel
+def row_squares(x: SparseRows, out: np.ndarray) -> None:
+    for i in range(x.starts.size):
+        total = 0.0
+        for t in range(x.starts[i], x.ends[i]):
+            total += value_at(x, t) ** 2
+        out[i] = total
+
+
+@helper
+def _settle_logistic(z: float, reach: float, y: float, v: float) -> tuple[float, float]:
+    """Newton's method, on the side of 0 where the equation is convex and so cannot cycle."""
+    first = v
+    sign = 1.0 if z + reach * (y - 0.5) > 0 else -1.0
+    for _ in range(100):
+        v = sign * max(sign * v, 0.0)
+        _, residual, curvature = logistic(vecmath, v, y)
+        step = (z - v - reach * residual) / (1.0 + reach * curvature)
+        if abs(step) <= _CLOSE * min(abs(v - first), 1.0) + 1e-12:
+            break
+        v += step
+    return v, residual
+
+
+@formula
+def _fetch_row(x: SparseRows, row: int) -> None:
+    for t in range(x.starts[row], min(x.ends[row], x.starts[row] + uint64(512)), uint64(8)):
+        prefetch(x.values, t)
+        prefetch(x.columns, t)
+
+
+@summing_kernel
+def scalar_epoch(loss: int, rows: Rows, state: State, step: float, order: np.ndarray) -> float:
+    """Visit rows with one score each, in order. Returns about how much the dual gained."""
+    x, coef, border_coef = rows.x, state.coef.reshape(-1), state.border_coef.reshape(-1)
+    gain = 0.0
+    for place in range(order.size):
+        i = order[place]
+        _fetch_row(x, order[min(place + 1, order.size - 1)])
+        u = rows.offset[i, 0] if rows.offset.size else 0.0
+        for j in range(border_coef.size):
+            u += rows.border[i, j] * border_coef[j]
+        for t in range(x.starts[i], x.ends[i]):
+            u += value_at(x, t) * coef[x.columns[t]]
+        old, weight, y = state.residuals[i, 0], rows.weights[i], rows.targets[i, 0]
+        z, reach = u + rows.reach[i] * old, rows.reach[i] * weight
+        if loss == LOGISTIC:
+            v, residual = _settle_logistic(z, reach, y, state.scores[i, 0])
+        else:
+            residual = (z - y) / (1.0 + reach)
+            v = y + residual
+        change = weight * residual - old
+        gain += 0.5 * abs(change * (u - state.scores[i, 0]))
+        state.scores[i, 0], state.residuals[i, 0] = v, weight * residual
+        for j in range(border_coef.size):
+            border_coef[j] -= change * rows.steps[j] * rows.border[i, j]
+        change *= step
+        for t in range(x.starts[i], x.ends[i]):
+            coef[x.columns[t]] -= change * value_at(x, t)
+    return gain
+
+
+@summing_helper
+def _settle_softmax(
+    z: np.ndarray, reach: float, y: np.ndarray, v: np.ndarray, work: np.ndarray, one: np.ndarray
+) -> None:
+    """Damped Newton on loss(v) + |v - z|^2 / (2 reach). Leaves loss'(v) in work[0]."""
+    residual, step, pull = work[0], work[1], work[2]
+    best, first, length, largest = np.inf, 0.0, 1.0, 0.0
+    for iteration in range(100):
+        distance = 0.0
+        for k in range(v.size):
+            residual[k] = v[k]
+            distance += (v[k] - z[k]) ** 2
+        merit = reach * softmax_residuals(work[:1], y, one) + 0.5 * distance
+        if iteration == 99:
+            break
+        if merit > best and length * largest > 0.5:
+            length *= 0.5
+            for k in range(v.size):
+                v[k] -= length * step[k]
+            continue
+        # The Hessian is a diagonal less one outer product (Sherman and Morrison's formula).
+        mixed = mass = 0.0
+        for k in range(v.size):
+            q = residual[k] + share(y, 0, k)
+            damping = 1.0 / (1.0 + reach * q)
+            step[k], pull[k] = (z[k] - v[k] - reach * residual[k]) * damping, q * damping
+            mixed += q * step[k]
+            mass += pull[k]
+        size = 0.0
+        for k in range(v.size):
+            step[k] += reach * pull[k] * mixed / mass
+            size += step[k] ** 2
+        largest = np.sqrt(size)
+        first = first if iteration else min(largest, 10.0)
+        if largest <= _CLOSE * first + 1e-12:
+            break
+        best, length = merit, 1.0
+        for k in range(v.size):
+            v[k] += step[k]
+
+
+@summing_kernel
+def vector_epoch(loss: int, rows: Rows, state: State, step: float, order: np.ndarray) -> float:
+    """`scalar_epoch` for rows with several scores, which are settled together."""
+    x, coef, border_coef = rows.x, state.coef, state.border_coef
+    outputs = coef.shape[1]
+    work, z, pushed, one = np.empty((3, outputs)), np.empty(outputs), np.empty(outputs), np.ones(1)
+    gain = 0.0
+    for place in range(order.size):
+        i = order[place]
+        _fetch_row(x, order[min(place + 1, order.size - 1)])
+        for k in range(outputs):
+            z[k] = rows.offset[i, k] if rows.offset.size else 0.0
+        for j in range(border_coef.shape[0]):
+            for k in range(outputs):
+                z[k] += rows.border[i, j] * border_coef[j, k]
+        for t in range(x.starts[i], x.ends[i]):
+            value, column = value_at(x, t), x.columns[t]
+            for k in range(outputs):
+                z[k] += value * coef[column, k]
+        v, old, weight = state.scores[i], state.residuals[i], rows.weights[i]
+        for k in range(outputs):
+            pushed[k] = z[k] - v[k]
+            z[k] += rows.reach[i] * old[k]
+        reach = rows.reach[i] * weight
+        if loss == SQUARED:
+            for k in range(outputs):
+                work[0, k] = (z[k] - rows.targets[i, k]) / (1.0 + reach)
+                v[k] = rows.targets[i, k] + work[0, k]
+        else:
+            _settle_softmax(z, reach, rows.targets[i : i + 1], v, work, one)
+        change, agreement = z, 0.0
+        for k in range(outputs):
+            change[k] = weight * work[0, k] - old[k]
+            old[k] = weight * work[0, k]
+            agreement += change[k] * pushed[k]
+        gain += 0.5 * abs(agreement)
+        for j in range(border_coef.shape[0]):
+            factor = rows.steps[j] * rows.border[i, j]
+            for k in range(outputs):
+                border_coef[j, k] -= factor * change[k]
+        for t in range(x.starts[i], x.ends[i]):
+            value, column = step * value_at(x, t), x.columns[t]
+            for k in range(outputs):
+                coef[column, k] -= value * change[k]
+    return gain

@@ -1,0 +1,146 @@
+"""Dual coordinate descent, for penalised sparse rows. The duality gap certifies its answer."""
+
+import math
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.design import Design
+from ogive.core.parallel import map_ordered, row_slices
+from ogive.kernels import dual as kernels
+from ogive.objective.narrowing import shared_factor
+from ogive.objective.objective import Objective, Point
+from ogive.solvers.report import Ending, Outcome, Trace
+
+_BORDER_SHARE = 0.1  # of a row's reach, that dense columns and the intercept may add
+_WORK_A_CALL = 2e8  # Ctrl-C waits for a kernel to return
+_FINEST_GAP = 1e-12  # the gap is a difference of sums, and has no more digits
+
+
+def suits(objective: Objective) -> bool:
+    return bool(
+        objective.source.resident and objective.fully_penalised and shared_factor(objective)
+    )
+
+
+class DualDescent:
+    """A dense column or the intercept is in every row, and may have little or no penalty.
+
+    Each is therefore tied to its last value by a proximal term, which follows it from epoch to
+    epoch and vanishes at the optimum (the method of multipliers).
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        block = objective.source.resident
+        assert block
+        self.objective, self.block, design = objective, block, block.design
+        assert design.sparse
+        total, weights = objective.census.total_weight, block.weights
+        self.step = 1 / (total * objective.alpha * shared_factor(objective))
+        reach = np.empty(design.n_rows)
+        map_ordered(
+            lambda rows: kernels.row_squares(design.take(rows).sparse, reach[rows]),
+            row_slices(design.n_rows, design.n_stored),
+        )
+        reach *= self.step
+        border = np.ones((design.n_rows, design.n_dense + objective.intercept))
+        border[:, : design.n_dense] = design.dense - design.centre
+        objective.require_finite(reach)
+        objective.require_finite(border)
+        self.visited = np.flatnonzero(weights)
+        self.typical_reach = (weights @ reach + len(self.visited)) / total
+        self.stiffness = float(weights @ (weights * reach)) / total
+        self.border_rows = np.r_[: design.n_dense, objective.n_columns : objective.shape[0]]
+        self.border_penalty = total * objective.penalty[self.border_rows]
+        variances = weights @ border**2 / total * border.shape[1]
+        ties = variances[:, None] / (_BORDER_SHARE * self.typical_reach)
+        self.steps = 1 / np.maximum(ties, self.border_penalty)
+        reach += border**2 @ self.steps[:, 0]
+        outputs = objective.shape[1]
+        offset = np.empty((0, outputs)) if block.offset is None else np.array(block.offset)
+        self.rows = kernels.Rows(
+            design.sparse, border, self.steps[:, 0], block.targets, weights, offset, reach
+        )
+        self.theta = objective.null_model()
+        self.anchor = self.theta[self.border_rows]
+        self.state = kernels.State(
+            self.theta[design.n_dense : objective.n_columns],
+            self.anchor.copy(),
+            np.zeros((design.n_rows, outputs)),
+            np.zeros((design.n_rows, outputs)),
+        )
+        self.slack = np.zeros(self.anchor.shape)
+
+    def epoch(self, random: np.random.Generator) -> float:
+        """Visit every row once. Returns about how much that gained."""
+        objective, border_coef = self.objective, self.state.border_coef
+        border_coef += self.steps * self.slack  # the anchor moves up, and the coefficient with it
+        kernel = kernels.scalar_epoch if objective.shape[1] == 1 else kernels.vector_epoch
+        calls = math.ceil(self.block.design.work(objective.shape[1]) / _WORK_A_CALL)
+        gain = sum(
+            kernel(objective.loss.code, self.rows, self.state, self.step, order)
+            for order in np.array_split(random.permutation(self.visited), calls)
+        )
+        objective.passes += 1
+        self.slack = (1 / self.steps - self.border_penalty) * (border_coef - self.anchor)
+        self.theta[self.border_rows] = self.anchor = border_coef.copy()
+        return (gain + self._border_gap()) / objective.census.total_weight
+
+    def _border_gap(self) -> float:
+        """What the pull of the proximal terms can cost, given the least curvature they meet."""
+        penalty = np.where(self.border_penalty > 0, self.border_penalty, 1 / self.typical_reach)
+        return 0.5 * float(np.sum(self.slack**2 / penalty))
+
+    def certify(self) -> tuple[Point, float]:
+        """The primal point, and its distance from the dual objective."""
+        objective, block, state = self.objective, self.block, self.state
+        total, outputs = objective.census.total_weight, objective.shape[1]
+        point = objective.at(self.theta.copy())
+        # With X'a = -lambda w, the sum of a.u over rows needs no pass over X.
+        shrinkage = total * np.vdot(objective.penalty * self.theta, self.theta)
+        linear = -shrinkage - np.vdot(self.slack, state.border_coef)
+        if block.offset is not None:
+            linear += np.vdot(state.residuals, block.offset)
+        no_columns = Design.of(np.empty((block.design.n_rows, 0)))
+        own = Block(no_columns, block.targets, block.given_weights, state.scores)
+        own_loss, _ = own.loss_and_gradient(
+            objective.loss, np.empty((0, outputs)), np.zeros(outputs)
+        )
+        # Each row's loss lies above its tangent at the row's own score; the gap is by how much.
+        tangents = own_loss + linear - np.vdot(state.residuals, state.scores)
+        gap = total * point.value - 0.5 * shrinkage - tangents + self._border_gap()
+        return point, max(float(gap), 0.0) / total
+
+
+def ascend(descent: DualDescent, trace: Trace, patience: float) -> Ending:
+    """Run epochs until the gap is small. Ends as stalled if more than `patience` seem needed."""
+    objective, random = descent.objective, np.random.default_rng(trace.settings.seed)
+    target = max(trace.allowed_error, _FINEST_GAP)
+    gains: list[float] = []
+    value, gap_per_gain = math.inf, 0.3
+    while True:
+        gains.append(descent.epoch(random))
+        trace.iterations += 1
+        if value == math.inf:  # a first guess at the objective, which the gains must be set against
+            value = 0.5 * gains[0]
+        excess = gap_per_gain * gains[-1] / (target * value + 1e-300)
+        slow = len(gains) >= 8 and _epochs_to_go(gains, excess) > patience
+        watched = trace.settings.callback or trace.iterations >= trace.limit
+        if not (excess <= 1 or slow or watched or len(gains) % 16 == 0):
+            continue
+        point, gap = descent.certify()
+        value, gap_per_gain = point.value, gap / (gains[-1] + 1e-300)
+        error = gap / max(value, 1e-300)
+        outcome = trace.record(objective, point, 1.0)
+        if error <= trace.allowed_error:
+            outcome = Outcome.CONVERGED
+        elif slow or error <= target:
+            outcome = outcome or Outcome.STALLED
+        if outcome:
+            return Ending(point.theta, value, error, outcome)
+
+
+def _epochs_to_go(gains: list[float], excess: float) -> float:
+    window = len(gains) // 2
+    rate = math.log((gains[-1 - window] + 1e-300) / (gains[-1] + 1e-300)) / window
+    return math.log(max(excess, 1)) / max(rate, 1e-9)

@@ -1,0 +1,105 @@
+"""The loop that every descent method shares: one line search and one stopping test."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ogive.objective.objective import Objective, Point
+from ogive.solvers.report import Ending, Outcome, Trace
+
+# A row far out on the flat side of its loss makes the gap look small long before it is. Newton's
+# step then moves that row's score by about 1, again and again. If this goes on until the gap is
+# lost in rounding, the classes are separated; an outlier lets go sooner.
+_SUSPECT_FROM, _SEPARATED_AT = 1e-9, 1e-13
+_ROUNDING = 1e-14
+
+
+class Proposal(NamedTuple):
+    """A direction, and a cautious estimate of how far the objective is above its minimum."""
+
+    direction: np.ndarray
+    gap: float
+
+
+class Rule(Protocol):
+    @property
+    def trusted_movement(self) -> float:
+        """The gap is believed only if the direction moves no score by more than this."""
+
+    def propose(self, point: Point, enough: float) -> Proposal:
+        """`enough` is the gap at which the fit will end."""
+
+    def stricter(self) -> "Rule | None":
+        """A dearer rule to settle a doubt, or None if this one has the last word."""
+
+
+def descend(
+    objective: Objective, rule: Rule, point: Point, trace: Trace, *, rough: bool = False
+) -> Ending:
+    """Follow a rule to the optimum. A `rough` descent only seeks a start, and confirms nothing."""
+    may_separate = not (objective.loss.is_squared or objective.fully_penalised)
+    first_value, length = point.value, 0.0
+    while True:
+        interruption = trace.record(objective, point, length)
+        # An exact fit has an optimum of 0, which no relative error can be measured against.
+        scale = max(point.value, objective.loss.is_squared * 1e-14 * first_value, 1e-300)
+        direction, gap = rule.propose(point, trace.allowed_error * scale)
+        error = gap / scale
+        if may_separate and point.value < 1e-9 * min(first_value, 1):
+            return Ending(point.theta, point.value, error, Outcome.SEPARATED)
+        if error <= max(trace.allowed_error, may_separate * _SUSPECT_FROM):
+            if rough or _is_local(objective, rule, point, direction, gap):
+                if error <= trace.allowed_error:  # the last step is safe, so it needs no pass
+                    value = point.value + 0.5 * float(np.vdot(point.gradient, direction))
+                    return Ending(point.theta + direction, max(value, 0), error, Outcome.CONVERGED)
+            elif stricter := rule.stricter():
+                rule = stricter
+                direction = rule.propose(point, trace.allowed_error * scale).direction
+            elif may_separate and error < _SEPARATED_AT:
+                return Ending(point.theta, point.value, error, Outcome.SEPARATED)
+        if interruption:
+            return Ending(point.theta, point.value, error, interruption)
+        while (found := line_search(objective, point, direction)) is None:
+            if not (stricter := rule.stricter()):
+                outcome = Outcome.CONVERGED if error <= trace.promise else Outcome.STALLED
+                return Ending(point.theta, point.value, error, outcome)
+            rule = stricter
+            direction, gap = rule.propose(point, trace.allowed_error * scale)
+            error = gap / scale
+        point, length = found
+        trace.iterations += 1
+
+
+def _is_local(
+    objective: Objective, rule: Rule, point: Point, direction: np.ndarray, gap: float
+) -> bool:
+    """Whether the quadratic model behind the gap holds over the whole step."""
+    if objective.loss.is_squared or objective.convexity_bound(point.gradient) <= gap:
+        return True
+    return objective.movement(direction) <= rule.trusted_movement
+
+
+def line_search(
+    objective: Objective, point: Point, direction: np.ndarray
+) -> tuple[Point, float] | None:
+    """Backtrack from a full step until the objective falls enough (Armijo's condition)."""
+    slope = float(np.vdot(point.gradient, direction))
+    if not slope < 0:
+        return None
+    length = min(1.0, 4 * point.value / -slope)  # the objective cannot fall below 0
+    for _ in range(30):
+        trial = objective.at(point.theta + length * direction)
+        rise, new_slope = trial.value - point.value, float(np.vdot(trial.gradient, direction))
+        if -slope * length < 100 * _ROUNDING * point.value:
+            # Values are too close to compare, but slopes still show whether this is progress.
+            if rise <= _ROUNDING * point.value and abs(new_slope) < 0.9 * -slope:
+                return trial, length
+            if -slope * length < _ROUNDING**2 * 1e8 * point.value or new_slope < 0:
+                return None
+        elif rise <= 1e-4 * length * slope:
+            return trial, length
+        # The minimum of a parabola or, where the loss is more like a kink, of the two tangents.
+        parabola = -slope * length / (2 * (rise - slope * length)) if rise > slope * length else 0.5
+        kink = (new_slope - rise / length) / (new_slope - slope) if new_slope > slope else 0.5
+        length *= min(0.5, max(1e-3, min(parabola, kink)))
+    return None

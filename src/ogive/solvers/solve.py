@@ -1,0 +1,168 @@
+"""The way in: which solver serves which problem, and where it starts."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.core.memory import require_bytes
+from ogive.core.parallel import serial_blas
+from ogive.errors import ConvergenceWarning, InputError
+from ogive.objective.costs import MAX_FACTOR, Costs
+from ogive.objective.narrowing import narrowed
+from ogive.objective.objective import Coefficients, Objective, Point
+from ogive.solvers import dual, preconditioners
+from ogive.solvers.lbfgs import QuasiNewton
+from ogive.solvers.least_squares import solve_directly
+from ogive.solvers.loop import descend
+from ogive.solvers.newton import Newton, NewtonCG
+from ogive.solvers.report import Ending, Outcome, Report, Settings, Solution, Trace, promised_error
+
+Start = np.ndarray | None
+
+
+def _direct(objective: Objective, start: Start, trace: Trace) -> Ending:
+    return solve_directly(objective, trace)
+
+
+def _dual(objective: Objective, start: Start, trace: Trace) -> Ending:
+    descent = dual.DualDescent(objective)
+    ending = dual.ascend(descent, trace, patience=300)
+    if ending.outcome is not Outcome.STALLED:
+        return ending
+    del descent
+    trace.solver = _primal_choice(objective, Costs(objective))
+    return SOLVERS[trace.solver].run(objective, ending.theta, trace)
+
+
+def _lbfgs(objective: Objective, start: Start, trace: Trace) -> Ending:
+    costs = Costs(objective)
+    point = _first_point(objective, start if start is not None else _from_sample(objective, costs))
+    return descend(objective, QuasiNewton(objective, costs), point, trace)
+
+
+def _newton(objective: Objective, start: Start, trace: Trace) -> Ending:
+    return descend(objective, Newton(objective), _first_point(objective, start), trace)
+
+
+def _newton_cg(objective: Objective, start: Start, trace: Trace) -> Ending:
+    point = _first_point(objective, start)
+    if objective.loss.is_squared and not objective.alpha and start is None:
+        # Scaling columns would change which solution is the shortest, so try without, first.
+        rule = NewtonCG(objective, partial(preconditioners.diagonal, alike=True))
+        point = objective.at(
+            point.theta + rule.propose(point, 1e-20 * point.value, 1e-24).direction
+        )
+    return descend(objective, NewtonCG(objective), point, trace)
+
+
+def _factorable(objective: Objective) -> bool:
+    return Costs(objective).hessian_side <= MAX_FACTOR
+
+
+class Solver(NamedTuple):
+    run: Callable[[Objective, Start, Trace], Ending]
+    vectors: int
+    """Arrays the size of the coefficients that it holds at once."""
+    serves: Callable[[Objective], bool] = lambda objective: True
+    needs: str = ""
+
+
+SOLVERS = {
+    "direct": Solver(
+        _direct, 6, lambda objective: objective.loss.is_squared and _factorable(objective),
+        f"the squared loss, and at most {MAX_FACTOR:,} columns",
+    ),
+    "newton": Solver(_newton, 6, _factorable, f"at most {MAX_FACTOR:,} coefficients"),
+    "lbfgs": Solver(_lbfgs, 22),
+    "newton-cg": Solver(_newton_cg, 13),
+    "dual": Solver(_dual, 5, dual.suits, "sparse rows in memory, and one L2 penalty on them all"),
+}  # fmt: skip
+
+# scikit-learn's other names. Its solvers share one optimum, so the fastest of ours stands in.
+ALIASES = {"newton-cholesky": "newton"} | dict.fromkeys(
+    ["liblinear", "sag", "saga", "cholesky", "svd", "lsqr", "sparse_cg"], "auto"
+)
+
+
+def solve(
+    objective: Objective, settings: Settings | None = None, start: Coefficients | None = None
+) -> Solution:
+    """Minimise an objective. It does not warn: pass the report to `warn_unless_converged`."""
+    settings = settings or Settings()
+    name = ALIASES.get(settings.solver, settings.solver)
+    if name != "auto" and name not in SOLVERS:
+        raise InputError(f"solver must be 'auto' or one of {list(SOLVERS)}, not {name!r}")
+    size = objective.n_columns * objective.shape[1]
+    require_bytes(8 * size, _describe(objective))
+    trace = Trace(settings, settings.allowed_error(size), promised_error(size))
+    with serial_blas:
+        narrow = narrowed(objective)
+        trace.solver = _choice(narrow, start is not None) if name == "auto" else name
+        solver = SOLVERS[trace.solver]
+        if not solver.serves(narrow):
+            raise InputError(f"solver={name!r} needs {solver.needs}; 'auto' serves every problem")
+        require_bytes(8 * (size + solver.vectors * narrow.size), _describe(objective))
+        theta = None if start is None else narrow.parameters(*start)
+        return trace.conclude(narrow, solver.run(narrow, theta, trace))
+
+
+def warn_unless_converged(report: Report) -> None:
+    if not report.converged:
+        warnings.warn(f"The fit did not converge: {report.message}.", ConvergenceWarning, 3)
+
+
+def _describe(objective: Objective) -> str:
+    return f"a model of {objective.n_columns:,} columns by {objective.shape[1]:,} outputs"
+
+
+def _choice(objective: Objective, warm: bool) -> str:
+    costs = Costs(objective)
+    if objective.loss.is_squared and costs.hessian() < (100 if objective.alpha else 5000):
+        return "direct"
+    if not warm and costs.hessian() > 10 and costs.hessian_side > 500 and dual.suits(objective):
+        mostly_sparse = objective.n_dense * costs.n_rows < 4 * objective.census.n_stored
+        if mostly_sparse:
+            return "dual"
+    return _primal_choice(objective, costs)
+
+
+def _primal_choice(objective: Objective, costs: Costs) -> str:
+    """L-BFGS needs fewer passes, unless its many long vectors cost more than they do."""
+    shortest = objective.loss.is_squared and not objective.alpha
+    return "lbfgs" if costs.work > 20 * objective.size and not shortest else "newton-cg"
+
+
+def _first_point(objective: Objective, start: Start) -> Point:
+    """The given start, unless the model with no coefficients is better."""
+    if start is not None:
+        if objective.loss.is_softmax:
+            start = start - start.mean(axis=1, keepdims=True)
+        point = objective.at(start)
+        if point.value <= objective.null_value():
+            return point
+    point = objective.at(objective.null_model())
+    objective.require_finite(point.value)
+    return point
+
+
+def _from_sample(objective: Objective, costs: Costs) -> Start:
+    """The optimum of a sample of tall data saves the first few passes. Only they can confirm it."""
+    census, loss = objective.census, objective.loss
+    means = census.target_totals / census.total_weight
+    rarest = 0.5 if loss.is_squared else min(means.min(), 1 - means.max())
+    every = min(int(census.n_rows * rarest / (10 * costs.width + 500)), 63) - 1 | 1
+    if every < 7 or costs.work < 4e6 or objective.n_columns > objective.n_dense:
+        return None
+    sample = objective.sample(every)
+    if not sample.census.total_weight:
+        return None
+    noise = sample.size / sample.census.n_rows  # about how far its optimum is from the true one
+    trace = Trace(Settings(max_iter=15), noise)
+    point = _first_point(sample, None)
+    rule = QuasiNewton(sample, Costs(sample))
+    ending = descend(sample, rule, point, trace, rough=True)
+    objective.passes += sample.passes / every
+    return ending.theta

@@ -1,0 +1,45 @@
+"""What solvers may ask of rows, wherever they are."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from ogive.core.block import Block
+
+Task = Callable[[Block], Any]
+Merge = Callable[[Any, Any], Any]
+
+
+def add(total: Any, part: Any) -> Any:
+    """Add numbers, arrays or tuples of them. `total` may be overwritten."""
+    if isinstance(total, tuple):
+        return tuple(map(add, total, part))
+    total += part
+    return total
+
+
+class Source(ABC):
+    n_columns: int
+    n_dense: int
+    resident: Block | None = None
+    """All rows as one block, for methods that walk rows or columns; None if not in memory."""
+
+    @abstractmethod
+    def reduce(self, task: Task, merge: Merge = add, *, outputs: int = 1, size: int = 0) -> Any:
+        """Merge `task(block)` over all blocks.
+
+        For cutting blocks: the task costs a product with `outputs` columns, and returns `size`
+        numbers.
+        """
+
+    @abstractmethod
+    def derive(self, change: Callable[[Block], Block]) -> "Source":
+        """The source of `change(block)`."""
+
+    @abstractmethod
+    def sample(self, every: int) -> "Source":
+        """One row in `every`, kept where many passes over it are cheap."""
+
+    def survey(self, task: Task, merge: Merge = add) -> Any:
+        """`reduce` for a task that reads no more than targets, weights and a few rows."""
+        return self.reduce(task, merge)
