@@ -1,0 +1,1 @@
+"""ogive beside its peers. Run `make bench`, or `make bench ROWS="tall sparse"`."""
