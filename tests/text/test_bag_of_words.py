@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
@@ -124,6 +125,11 @@ def test_own_tokens_are_used_as_they_are():
         bag.transform(["A-1"])
     peer = CountVectorizer(tokenizer=str.split, lowercase=False, token_pattern=None)
     assert_matches(BagOfWords((1, 1), tokenizer=str.split), peer)
+    for bag, column in (
+        (BagOfWords(), [["A", "b"], None]),
+        (BagOfWords(tokenizer=list), ["Ab", None]),
+    ):
+        assert set(bag.fit(pa.array(column)).vocabulary_) == {"A", "b", "A b"}
 
 
 def test_hashing_gives_the_same_counts_in_other_columns():
@@ -188,6 +194,15 @@ def test_it_is_a_scikit_learn_transformer():
 def test_bad_input_is_named(options, documents, message):
     with pytest.raises(InputError, match=message):
         BagOfWords(**options).fit(documents)
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [(["a", None, "b"], "row 1 is missing"), ([0.5, 1, 2], "classes"), ([0, 1], "as many labels")],
+)
+def test_naive_bayes_weighting_refuses_bad_labels(y, message):
+    with pytest.raises(InputError, match=message):
+        BagOfWords(weighting="nb").fit(["a", "b", "c"], y)
 
 
 def test_a_stop_word_that_cannot_match_is_reported():

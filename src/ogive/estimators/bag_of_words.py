@@ -159,7 +159,7 @@ class BagOfWords(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
             value = getattr(self, name)
             if not (value is None or (isinstance(value, Integral) and int(value) > 0)):
                 raise InputError(f"{name} must be a positive whole number, not {value!r}")
-        pruned = self.min_df not in (0, 1) or self.max_df != 1 or self.max_features
+        pruned = (self.min_df, self.max_df, self.max_features) != (1, 1.0, None)
         if self.hash_buckets and (pruned or self.vocabulary is not None):
             raise InputError("hash_buckets leaves no vocabulary to give or to prune")
         whole = self.weighting in ("count", "binary") and self.norm != "l2"
@@ -171,7 +171,7 @@ class BagOfWords(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
             if X.shape[1] != 1:
                 raise InputError(f"expected one column of text, not {X.shape[1]}")
             X = np.asarray(X)[:, 0]
-        documents = listed(X)
+        documents = listed(X, arrow=self.tokenizer is None)
         if self.tokenizer is None:
             return documents
         return [None if is_missing(text) else self.tokenizer(text) for text in documents]
@@ -219,7 +219,7 @@ class BagOfWords(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
             if sorted(terms.values()) != list(range(len(terms))):
                 raise InputError("the vocabulary's columns must count from 0, each once")
             return sorted(terms, key=terms.__getitem__)
-        terms = sorted(terms) if isinstance(terms, set | frozenset) else list(listed(terms))
+        terms = sorted(terms) if isinstance(terms, set | frozenset) else listed(terms, arrow=False)
         if not terms or not all(isinstance(term, str) for term in terms):
             raise InputError("the vocabulary must hold one or more strings")
         return terms
@@ -229,10 +229,7 @@ class BagOfWords(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         if self.weighting == "tfidf":
             scales = ColumnStatistics.of(counts).idf(unseen=True)
         elif self.weighting == "nb":
-            classes, labels = np.unique(np.ravel([] if y is None else y), return_inverse=True)
-            if classes.size < 2 or (classes.dtype.kind == "f" and np.any(classes % 1 != 0)):
-                raise InputError('weighting="nb" needs y, with the labels of two or more classes')
-            scales = ColumnStatistics.of(counts, labels, classes.size).log_count_ratio()
+            scales = ColumnStatistics.of(counts, *_classes(y)).log_count_ratio()
         normalised = self.norm == "l2" or (self.norm == "auto" and len(scales) > 0)
         sublinear = self.sublinear_tf and self.weighting != "binary"
         term = "sublinear" if sublinear else _TERMS[self.weighting]
@@ -247,3 +244,14 @@ class BagOfWords(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         if self._order is not None:
             matrix = matrix[:, self._order].sorted_indices()
         return matrix.astype(self.dtype, copy=False)
+
+
+def _classes(y: Any) -> tuple[np.ndarray, int]:
+    """Each row's class as a code, and the number of classes."""
+    labels = np.ravel([] if y is None else y)
+    if labels.dtype.kind in "Of" and any(map(is_missing, labels)):
+        raise InputError(f"the label of row {list(map(is_missing, labels)).index(True)} is missing")
+    classes, codes = np.unique(labels, return_inverse=True)
+    if classes.size < 2 or (classes.dtype.kind == "f" and np.any(classes % 1)):
+        raise InputError('weighting="nb" needs y, with the labels of two or more classes')
+    return codes, classes.size

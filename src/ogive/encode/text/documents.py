@@ -36,21 +36,26 @@ def cuts(ends: np.ndarray, step: float) -> list[tuple[int, int]]:
     return list(pairwise(sorted({0, *inner.tolist(), ends.size})))
 
 
-def listed(documents: Any) -> Any:
-    """Documents as a list, unless they are a column that Arrow can read in place."""
+def listed(documents: Any, *, arrow: bool = True) -> Any:
+    """Documents as a list or, if `arrow` allows and they are stored so, as Arrow strings."""
     if isinstance(documents, str | bytes | Mapping) or not isinstance(documents, Iterable):
         raise InputError(f"expected a list of documents, not one {type(documents).__name__}")
     is_arrow = hasattr(documents, "__arrow_c_stream__") or hasattr(documents, "__arrow_c_array__")
-    if is_arrow and not isinstance(getattr(documents, "dtype", None), np.dtype):
-        return documents
-    return documents.tolist() if hasattr(documents, "tolist") else list(documents)
+    if not is_arrow or isinstance(getattr(documents, "dtype", None), np.dtype):
+        return documents.tolist() if hasattr(documents, "tolist") else list(documents)
+    import pyarrow as pa
+
+    column = pa.chunked_array([documents] if isinstance(documents, pa.Array) else documents)
+    stored = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    in_place = arrow and stored in (pa.string(), pa.large_string(), pa.string_view())
+    return column if in_place else column.to_pylist()
 
 
 def blocks(documents: Any, *, tokenised: bool = False) -> list[Block]:
     """Blocks of an Arrow, polars or pandas column or of any iterable. Missing values are empty."""
-    rows = listed(documents)
+    rows = listed(documents, arrow=not tokenised)
     if not isinstance(rows, list):
-        return _arrow_blocks(rows, tokenised)
+        return _arrow_blocks(rows)
     if tokenised or set(map(type, rows)) - {str}:
         clean = _as_tokens if tokenised else _as_text
         rows = [clean(document, row) for row, document in enumerate(rows)]
@@ -58,15 +63,9 @@ def blocks(documents: Any, *, tokenised: bool = False) -> list[Block]:
     return [rows[first:last] for first, last in cuts(ends, BLOCK_BYTES)] or [[]]
 
 
-def _arrow_blocks(column: Any, tokenised: bool) -> list[Block]:
+def _arrow_blocks(column: Any) -> list[Block]:
     import pyarrow as pa
 
-    column = pa.chunked_array([column] if isinstance(column, pa.Array) else column)
-    if tokenised:
-        return blocks(column.to_pylist(), tokenised=True)
-    stored = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if stored not in (pa.string(), pa.large_string(), pa.string_view()):
-        return blocks(column.to_pylist())
     result: list[Block] = []
     for chunk in filter(len, column.chunks):
         if pa.types.is_dictionary(chunk.type):

@@ -66,7 +66,7 @@ class TextEncoder:
         return counts
 
     def count_one(self, document: str) -> Rows:
-        """`count([document])` with no threads and few arrays, for one sentence at a time."""
+        """`count([document])` with no threads and few arrays, for one short string at a time."""
         data = document.encode("utf-8", "surrogatepass")
         parts = self.count_block(Utf8(np.frombuffer(data, np.uint8), np.array([0, len(data)])))
         indptr, indices, counts, width = parts[0]

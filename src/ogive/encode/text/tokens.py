@@ -10,7 +10,7 @@ import numpy as np
 
 from ogive.encode.text.documents import Block, Utf8
 from ogive.encode.text.tables import Tokens, TokenTable
-from ogive.encode.text.unicode import normalise
+from ogive.encode.text.unicode import MAX_BYTES, TOO_LONG, normalise
 from ogive.errors import InputError
 from ogive.kernels.text.normalise import LETTER, PUNCTUATION
 from ogive.kernels.text.rows import LEVEL_BITS
@@ -95,5 +95,7 @@ class Analyzer:
 
 def _given(documents: Sequence[list[str]]) -> Tokens:
     data, edges = Utf8.of([token for tokens in documents for token in (*tokens, "")], padding=8)
+    if data.size > MAX_BYTES:
+        raise InputError(TOO_LONG)
     bounds = np.cumsum([0, *(len(tokens) + 1 for tokens in documents)])
     return Tokens(data.copy(), edges[:-1].astype(np.int32), edges[1:].astype(np.int32), bounds)

@@ -11,6 +11,7 @@ from ogive.errors import InputError
 from ogive.kernels.text import normalise as kernels
 
 MAX_BYTES = 1 << 30  # of one normalised document: positions in a block are 32-bit
+TOO_LONG = "a document is longer than the limit of 1 GiB"
 
 
 class Tables(NamedTuple):
@@ -51,7 +52,7 @@ def normalise(source: Utf8, lowercase: bool) -> Text:
         if kernels.normalise(*source, *tables(lowercase), cluster, *text):
             return text
         if room == MAX_BYTES:
-            raise InputError("a document is longer than the limit of 1 GiB")
+            raise InputError(TOO_LONG)
         room *= 4  # rare: one character can stand for up to 18
 
 

@@ -52,7 +52,7 @@ class ColumnStatistics:
         return ColumnStatistics(self.totals + other.totals, self.frequencies + other.frequencies)
 
     def idf(self, unseen: bool = False) -> np.ndarray:
-        """1 + log((1 + rows) / (1 + rows with the column)); if `unseen`, where those are 0 too."""
+        """1 + log((1 + rows) / (1 + rows with the column)). `unseen` keeps empty columns alive."""
         holding = self.frequencies.sum(axis=0)
         scales = 1.0 + np.log((1.0 + self.totals.sum()) / (1.0 + holding))
         return scales if unseen else scales * (holding > 0)

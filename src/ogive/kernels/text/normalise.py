@@ -1,9 +1,9 @@
 """Unicode compatibility normalisation (NFKC) and case folding of UTF-8, driven by tables."""
 
 import numpy as np
-from numpy import int64, uint64
+from numpy import int64
 
-from ogive.kernels.jit import helper, kernel
+from ogive.kernels.jit import helper, kernel, uint64
 
 # What a character is to the tokeniser. A mark has no kind of its own: it is just ATTACHED.
 SPACE, PUNCTUATION, APOSTROPHE, LETTER, SYMBOL, UNSPACED, FLAG = range(7)

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numpy import int64, uint64
+from numpy import int64
 
-from ogive.kernels.jit import kernel
+from ogive.kernels.jit import kernel, uint64
 from ogive.kernels.text.tables import ODD
 
 LEVEL_BITS = 27  # while a vocabulary grows, an n-gram's column is (n - 1) << LEVEL_BITS | its id

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe import numbers
-from numpy import uint8, uint64
+from numpy import uint8
 
-from ogive.kernels.jit import kernel
+from ogive.kernels.jit import kernel, uint64
 from ogive.kernels.text.normalise import APOSTROPHE, ATTACHED, KIND, LETTER, SPACE, TAIL
 from ogive.kernels.text.tables import load
 

@@ -7,9 +7,10 @@ An n-gram's key is the id of its first n - 1 tokens << 32 | the id of its last, 
 from typing import Any
 
 import numpy as np
-from numpy import int64, uint64
+from numpy import int64
 
-from ogive.kernels.jit import helper, kernel
+from ogive.kernels.intrinsics import prefetch
+from ogive.kernels.jit import helper, kernel, uint64
 
 ODD = 0x2545F4914F6CDD1D  # saved hashing models depend on this and on `mix`
 BATCH = 1024  # keys looked up together
@@ -56,14 +57,12 @@ def fingerprint(text: np.ndarray, starts: np.ndarray, ends: np.ndarray, keys: np
 def fill_slots(keys: np.ndarray, slots: np.ndarray) -> None:
     """Enter distinct items into empty slots."""
     mask = slots.size - 1
-    for item in range(keys.size - 1, -1, -1):  # backwards, so the common early ones win a slot
-        slots[uint64(mix(keys[uint64(item)]) & mask)] = item
     for item in range(keys.size):
+        prefetch(slots, mix(keys[uint64(min(item + 48, keys.size - 1))]) & mask)
         slot = mix(keys[item]) & mask
-        if slots[uint64(slot)] != item:
-            while slots[uint64(slot)] >= 0:
-                slot = slot + 1 & mask
-            slots[uint64(slot)] = item
+        while slots[uint64(slot)] >= 0:
+            slot = slot + 1 & mask
+        slots[uint64(slot)] = item
 
 
 @helper
@@ -83,10 +82,12 @@ def _probe(
     size, mask = wanted.size, slots.size - 1
     for item in range(size):
         scratch[PENDING, item], scratch[PLACES, item] = item, mix(wanted[item]) & mask
+        prefetch(slots, scratch[PLACES, item])
     while size:
         for step in range(size):
             at = uint64(scratch[PENDING, step])
             ids[at] = slots[uint64(scratch[PLACES, at])]
+            prefetch(keys, ids[at])
         for step in range(size):
             at = uint64(scratch[PENDING, step])
             scratch[FLAGS, step] = (ids[at] >= 0) & (keys[uint64(max(ids[at], 0))] != wanted[at])
@@ -123,7 +124,10 @@ def find_tokens(
     mask = slots.size - 1
     for first in range(done, ids.size, BATCH):
         batch = slice(first, first + BATCH)
-        for step in range(_probe(wanted[batch], ids[batch], slots, keys, grow, scratch)):
+        unsettled = _probe(wanted[batch], ids[batch], slots, keys, grow, scratch)
+        for step in range(unsettled):
+            prefetch(store, offsets[uint64(max(ids[uint64(first + scratch[PENDING, step])], 0))])
+        for step in range(unsettled):
             token = uint64(first + scratch[PENDING, step])
             key, start = wanted[token], int64(starts[token])
             size, slot = ends[token] - start, scratch[PLACES, token - uint64(first)]
