@@ -112,6 +112,21 @@ def as_offset(value: Any, n_rows: int, n_outputs: int) -> np.ndarray | None:
     return as_rows(value, "offset", n_rows, n_outputs)
 
 
+def as_factors(value: Any, n_columns: int) -> np.ndarray | None:
+    """One multiplier of the penalty for each column."""
+    if value is None:
+        return None
+    factors = as_numbers(value, "penalty_factors").astype(np.float64)
+    if factors.shape != (n_columns,):
+        raise InputError(
+            f"penalty_factors must have one entry for each of the {n_columns} columns of X, "
+            f"and has shape {factors.shape}"
+        )
+    for column in np.flatnonzero(~np.isfinite(factors) | (factors < 0))[:1]:
+        check_number(float(factors[column]), f"penalty_factors[{column}]")
+    return factors
+
+
 def check_number(value: Any, name: str, low: float = 0, high: float = math.inf) -> float:
     """A finite number in [low, high]."""
     if not isinstance(value, numbers.Real) or not low <= float(value) <= high or math.isinf(value):

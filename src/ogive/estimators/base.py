@@ -11,7 +11,7 @@ from ogive.core.block import Block
 from ogive.core.design import Design
 from ogive.core.loss import Loss
 from ogive.core.parallel import threads
-from ogive.core.validate import as_design, as_offset, check_number
+from ogive.core.validate import as_design, as_factors, as_offset, check_number
 from ogive.errors import InputError
 from ogive.estimators import inputs
 from ogive.objective.objective import Coefficients, Objective
@@ -21,6 +21,8 @@ from ogive.sources.memory import MemorySource
 
 
 class LinearModel(BaseEstimator):
+    l1_ratio: float
+    penalty_factors: Any
     fit_intercept: bool
     solver: str
     tol: float
@@ -91,11 +93,24 @@ class LinearModel(BaseEstimator):
     def _fit(self, block: Block, loss: Loss, alpha: float, learned: dict[str, Any]) -> None:
         with threads(self.n_jobs):
             objective = Objective(
-                MemorySource(block), loss, alpha, intercept=bool(self.fit_intercept)
-            )
+                MemorySource(block), loss, alpha, l1_ratio=self._l1_ratio(),
+                factors=self._factors(learned), intercept=bool(self.fit_intercept),
+            )  # fmt: skip
             solution = solve(objective, self._settings(), self._start(objective))
         self._keep(solution, learned)
         warn_unless_converged(solution.report)
+
+    def _l1_ratio(self) -> float:
+        return check_number(self.l1_ratio, "l1_ratio", 0, 1)
+
+    def _factors(self, learned: dict[str, Any]) -> np.ndarray | None:
+        """`penalty_factors` in the design's order. A category's levels share its factor."""
+        width, categories = learned["n_features_in_"], learned.get("categories_")
+        factors = as_factors(self.penalty_factors, width)
+        if factors is None or not categories:
+            return factors
+        counts = [len(categories[place]) if place in categories else 1 for place in range(width)]
+        return factors.repeat(counts)[inputs.coefficient_order(width, categories).argsort()]
 
     def _start(self, objective: Objective) -> Coefficients | None:
         if self.warm_start and "coef_" in vars(self):

@@ -1,4 +1,4 @@
-"""Least squares, plain and ridge."""
+"""Least squares, plain and penalised."""
 
 from typing import Any, Self
 
@@ -8,7 +8,6 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from ogive.core.block import Block
 from ogive.core.loss import Loss
 from ogive.core.validate import as_offset, as_rows, as_weights, check_number
-from ogive.errors import InputError
 from ogive.estimators.base import LinearModel
 from ogive.solvers.report import DEFAULT_TOL
 
@@ -16,6 +15,7 @@ from ogive.solvers.report import DEFAULT_TOL
 class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
     """Minimises half the weighted mean squared error + alpha / 2 * |coef|^2.
 
+    `l1_ratio` moves that share of alpha to |coef|_1, as in scikit-learn's ElasticNet.
     scikit-learn's Ridge has an `alpha` that is the total weight times this one. Where the columns
     do not determine the coefficients, they are the shortest that fit. docs/estimators.md
     describes every argument and attribute.
@@ -26,6 +26,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         alpha: float = 0.0,
         *,
         l1_ratio: float = 0.0,
+        penalty_factors: Any = None,
         fit_intercept: bool = True,
         solver: str = "auto",
         tol: float = DEFAULT_TOL,
@@ -38,6 +39,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
     ) -> None:
         self.alpha = alpha
         self.l1_ratio = l1_ratio
+        self.penalty_factors = penalty_factors
         self.fit_intercept = fit_intercept
         self.solver = solver
         self.tol = tol
@@ -56,8 +58,6 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
         loss = Loss.named("squared", targets.shape[1])
         weights = as_weights(sample_weight, n_rows)
         block = Block(design, targets, weights, as_offset(offset, n_rows, loss.n_outputs))
-        if self.l1_ratio:
-            raise InputError("only the L2 penalty is available")
         self._fit(block, loss, check_number(self.alpha, "alpha"), learned)
         if loss.n_outputs == 1 and np.asarray(y).ndim == 1:
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]

@@ -22,7 +22,8 @@ class LogisticRegression(ClassifierMixin, LinearModel):
 
     Minimises the weighted mean log loss + alpha / 2 * |coef|^2. Give the penalty as `alpha`, or
     as scikit-learn's `C` = 1 / (alpha * total weight); with neither, C is 1. `C=np.inf` is no
-    penalty. docs/estimators.md describes every argument and attribute.
+    penalty. `l1_ratio` moves that share of alpha to |coef|_1. docs/estimators.md describes every
+    argument and attribute.
     """
 
     def __init__(
@@ -31,6 +32,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):
         C: float | None = None,
         alpha: float | None = None,
         l1_ratio: float = 0.0,
+        penalty_factors: Any = None,
         fit_intercept: bool = True,
         class_weight: Any = None,
         solver: str = "auto",
@@ -48,6 +50,7 @@ class LogisticRegression(ClassifierMixin, LinearModel):
         self.C = C
         self.alpha = alpha
         self.l1_ratio = l1_ratio
+        self.penalty_factors = penalty_factors
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
         self.solver = solver
@@ -82,8 +85,10 @@ class LogisticRegression(ClassifierMixin, LinearModel):
     def _alpha(self, total_weight: float) -> float:
         if self.C is not None and self.alpha is not None:
             raise InputError("give C or alpha, not both: C is 1 / (alpha * total weight)")
-        if self.penalty not in ("deprecated", "l2", None) or self.l1_ratio:
-            raise InputError("only the L2 penalty is available")
+        if self.penalty not in ("deprecated", "l1", "l2", "elasticnet", None):
+            raise InputError(
+                f"penalty must be 'l1', 'l2', 'elasticnet' or None, not {self.penalty!r}"
+            )
         if self.penalty is None or math.inf == self.C:
             return 0.0
         if self.alpha is not None:
@@ -91,6 +96,12 @@ class LogisticRegression(ClassifierMixin, LinearModel):
         if self.C is not None and not check_number(self.C, "C"):
             raise InputError("C must be positive; C=np.inf is no penalty")
         return float(1 / ((self.C or 1.0) * total_weight))
+
+    def _l1_ratio(self) -> float:
+        """As in scikit-learn, a named `penalty` overrules `l1_ratio`, and None there is 0."""
+        if self.penalty in ("l1", "l2") or (self.l1_ratio is None and self.penalty != "elasticnet"):
+            return float(self.penalty == "l1")
+        return super()._l1_ratio()
 
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
         """Scores: (n,) for two classes, in favour of the second, and (n, K) for more."""

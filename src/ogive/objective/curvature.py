@@ -43,7 +43,8 @@ class Curvature:
         product += objective.penalty * vectors
         return product
 
-    def _mean(self, task: Callable[[Block], Any], every: int, size: int) -> Any:
+    def mean(self, task: Callable[[Block], Any], every: int, size: int) -> Any:
+        """The sums that `task` takes of second-order blocks, over the weight of their rows."""
         objective = self.objective
         objective.passes += 1 / every
         weight, *sums = objective.source.reduce(
@@ -60,7 +61,7 @@ class Curvature:
         width, classes = self.objective.shape
         pairs = classes * (classes - 1) // 2 if self.loss.is_softmax else 1
         task = methodcaller("hessian", self.loss, dtype)
-        grams = self._mean(task, every, pairs * width**2)[0][..., :width, :width]
+        grams = self.mean(task, every, pairs * width**2)[0][..., :width, :width]
         penalty = np.diag(self.objective.penalty[:, 0])
         if not self.loss.is_softmax:
             return grams + penalty
@@ -93,12 +94,12 @@ class Curvature:
     def moments(self) -> np.ndarray:
         """The Hessian's intercept row and its diagonal, for [X, 1] and without the penalty."""
         task = methodcaller("hessian_moments", self.loss)
-        return self._mean(task, 1, 16 * self.objective.size)[0]
+        return self.mean(task, 1, 16 * self.objective.size)[0]
 
     def factors(self, every: int, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
         """For softmax: G and A, with trace 1, whose Kronecker product is near X'DX / n."""
         width = self.objective.shape[0]
-        gram, pairs = self._mean(methodcaller("hessian_factors", dtype), every, width**2)
+        gram, pairs = self.mean(methodcaller("hessian_factors", dtype), every, width**2)
         np.fill_diagonal(pairs, 0)
         classes = np.diag(pairs.sum(axis=1)) - pairs
         return gram[:width, :width], classes / (np.trace(classes) or 1)

@@ -24,7 +24,7 @@ _MAX_ROW_SPACE = 2500  # rows; beyond, X X' costs more than an iterative fit
 def narrowed(objective: Objective) -> Objective:
     """The same problem in fewer columns, where that pays; else the objective itself."""
     block, n_rows = objective.whole.resident, objective.census.n_rows
-    if block is None or objective.basis or objective.n_columns < n_rows / 2:
+    if block is None or objective.basis or objective.has_l1 or objective.n_columns < n_rows / 2:
         return objective
     design, factors = block.design, objective.factors[: objective.n_columns, 0]
     is_dense = design.dense.size > design.n_stored
@@ -38,7 +38,7 @@ def narrowed(objective: Objective) -> Objective:
         return objective
     source = MemorySource(block.with_design(basis.design))
     narrow = Objective(
-        source, objective.loss, objective.alpha,
+        source, objective.loss, objective.alpha * (1 - objective.l1_ratio),
         factors=basis.factors, intercept=objective.intercept, basis=basis,
     )  # fmt: skip
     narrow.passes, narrow.whole = objective.passes + 2, objective.whole

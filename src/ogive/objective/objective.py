@@ -1,4 +1,4 @@
-"""Weighted mean loss + (alpha / 2) * sum of factor * coefficient^2."""
+"""Weighted mean loss + alpha * sum of factor * (l1_ratio |c| + (1 - l1_ratio) c^2 / 2)."""
 
 import copy
 import math
@@ -33,7 +33,9 @@ class Objective:
     """A function of `theta`: one row for each column, then one for the intercept if it is fitted.
 
     With an intercept, dense columns are centred, so theta's intercept is not the caller's:
-    `coefficients` and `parameters` convert.
+    `coefficients` and `parameters` convert. The penalty sees each coefficient times its column's
+    entry in `scales`, so standard deviations there penalise standardised columns. A `Point` has
+    the whole value, and the gradient of all but the L1 term.
     """
 
     def __init__(
@@ -42,7 +44,9 @@ class Objective:
         loss: Loss,
         alpha: float = 0.0,
         *,
+        l1_ratio: float = 0.0,
         factors: np.ndarray | None = None,
+        scales: np.ndarray | None = None,
         intercept: bool = True,
         basis: Basis | None = None,
     ) -> None:
@@ -62,12 +66,20 @@ class Objective:
             self.source = source.derive(methodcaller("centred", self.centre))
         self.factors = np.zeros((self.shape[0], 1))
         self.factors[: self.n_columns, 0] = 1 if factors is None else factors
+        self.l1_ratio, self.l1_factors = l1_ratio, self.factors
+        if scales is not None:
+            scales = np.r_[scales, np.zeros(int(intercept))][:, None]
+            self.l1_factors, self.factors = self.factors * scales, self.factors * scales**2
         self._set_alpha(alpha)
 
     def _set_alpha(self, alpha: float) -> None:
         self.alpha = alpha
-        self.penalty = alpha * self.factors
-        self.fully_penalised = bool(np.count_nonzero(self.penalty) == self.n_columns)
+        self.penalty = alpha * (1 - self.l1_ratio) * self.factors
+        self.has_l1 = bool(alpha * self.l1_ratio and self.l1_factors.any())
+        # A coefficient stays at 0 until its gradient passes its threshold.
+        self.thresholds = alpha * self.l1_ratio * self.l1_factors if self.has_l1 else np.zeros(1)
+        strengths = self.thresholds if self.has_l1 else self.penalty
+        self.fully_penalised = bool(np.count_nonzero(strengths) == self.n_columns)
 
     def with_alpha(self, alpha: float) -> "Objective":
         """The same rows and coordinates under another penalty, with its own count of passes."""
@@ -137,7 +149,15 @@ class Objective:
         gradient /= self.census.total_weight
         gradient += shrinkage
         value = loss / self.census.total_weight + 0.5 * np.vdot(shrinkage, theta)
+        if self.has_l1:
+            value += np.vdot(self.thresholds, np.abs(theta).sum(axis=1))
         return Point(theta, float(value), gradient)
+
+    def l1_change(self, theta: np.ndarray, step: np.ndarray) -> float:
+        """What a step adds to the L1 term. Part of the step adds at most that part of this."""
+        if not self.has_l1:
+            return 0.0
+        return float(np.vdot(self.thresholds, (np.abs(theta + step) - np.abs(theta)).sum(axis=1)))
 
     def sum(self, task: Any, size: int) -> Any:
         """One counted pass over the rows."""
@@ -151,15 +171,18 @@ class Objective:
         return float(self.source.reduce(task, max, outputs=self.loss.n_outputs))
 
     def gradient_norm(self, point: Point) -> float:
-        """The length of the gradient with respect to uncentred coefficients."""
-        gradient = point.gradient
+        """The length of the (shortest sub)gradient with respect to uncentred coefficients."""
+        gradient, limits = point.gradient, self.thresholds
+        if self.has_l1:
+            at_zero = np.clip(-gradient, -limits, limits)
+            gradient = gradient + np.where(point.theta, np.copysign(limits, point.theta), at_zero)
         squares = np.vdot(gradient[self.n_dense :], gradient[self.n_dense :])
         dense = gradient[: self.n_dense] + self.centre[:, None] * gradient[-1]
         return math.sqrt(squares + np.vdot(dense, dense))
 
     def convexity_bound(self, gradient: np.ndarray) -> float:
         """The most the coefficients can gain: curvature is never below the penalty's."""
-        if not self.fully_penalised:
+        if self.has_l1 or not self.fully_penalised:
             return math.inf
         own = gradient[: self.n_columns]
         return 0.5 * float(np.vdot(own, own / self.penalty[: self.n_columns]))

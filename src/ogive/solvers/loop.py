@@ -50,7 +50,8 @@ def descend(
         if error <= max(trace.allowed_error, may_separate * _SUSPECT_FROM):
             if rough or _is_local(objective, rule, point, direction, gap):
                 if error <= trace.allowed_error:  # the last step is safe, so it needs no pass
-                    value = point.value + 0.5 * float(np.vdot(point.gradient, direction))
+                    kinks = objective.l1_change(point.theta, direction)
+                    value = point.value + 0.5 * (float(np.vdot(point.gradient, direction)) + kinks)
                     return Ending(point.theta + direction, max(value, 0), error, Outcome.CONVERGED)
             elif stricter := rule.stricter():
                 rule = stricter
@@ -83,13 +84,15 @@ def line_search(
     objective: Objective, point: Point, direction: np.ndarray
 ) -> tuple[Point, float] | None:
     """Backtrack from a full step until the objective falls enough (Armijo's condition)."""
-    slope = float(np.vdot(point.gradient, direction))
+    kinks = objective.l1_change(point.theta, direction)
+    slope = float(np.vdot(point.gradient, direction)) + kinks
     if not slope < 0:
         return None
     length = min(1.0, 4 * point.value / -slope)  # the objective cannot fall below 0
     for _ in range(30):
         trial = objective.at(point.theta + length * direction)
-        rise, new_slope = trial.value - point.value, float(np.vdot(trial.gradient, direction))
+        rise = trial.value - point.value
+        new_slope = float(np.vdot(trial.gradient, direction)) + kinks
         if -slope * length < 100 * _ROUNDING * point.value:
             # Values are too close to compare, but slopes still show whether this is progress.
             if rise <= _ROUNDING * point.value and abs(new_slope) < 0.9 * -slope:

@@ -18,6 +18,7 @@ from ogive.solvers.lbfgs import QuasiNewton
 from ogive.solvers.least_squares import solve_directly
 from ogive.solvers.loop import descend
 from ogive.solvers.newton import Newton, NewtonCG
+from ogive.solvers.proximal import ProximalNewton
 from ogive.solvers.report import Ending, Outcome, Report, Settings, Solution, Trace, promised_error
 
 Start = np.ndarray | None
@@ -58,6 +59,10 @@ def _newton_cg(objective: Objective, start: Start, trace: Trace) -> Ending:
     return descend(objective, NewtonCG(objective), point, trace)
 
 
+def _proximal_newton(objective: Objective, start: Start, trace: Trace) -> Ending:
+    return descend(objective, ProximalNewton(objective), _first_point(objective, start), trace)
+
+
 def _factorable(objective: Objective) -> bool:
     return Costs(objective).hessian_side <= MAX_FACTOR
 
@@ -68,6 +73,7 @@ class Solver(NamedTuple):
     """Arrays the size of the coefficients that it holds at once."""
     serves: Callable[[Objective], bool] = lambda objective: True
     needs: str = ""
+    takes_l1: bool = False
 
 
 SOLVERS = {
@@ -79,6 +85,9 @@ SOLVERS = {
     "lbfgs": Solver(_lbfgs, 22),
     "newton-cg": Solver(_newton_cg, 13),
     "dual": Solver(_dual, 5, dual.suits, "sparse rows in memory, and one L2 penalty on them all"),
+    "proximal-newton": Solver(
+        _proximal_newton, 10, lambda objective: objective.has_l1, "an L1 penalty", takes_l1=True
+    ),
 }  # fmt: skip
 
 # scikit-learn's other names. Its solvers share one optimum, so the fastest of ours stands in.
@@ -102,6 +111,8 @@ def solve(
         narrow = narrowed(objective)
         trace.solver = _choice(narrow, start is not None) if name == "auto" else name
         solver = SOLVERS[trace.solver]
+        if narrow.has_l1 and not solver.takes_l1:
+            raise InputError(f"solver={name!r} takes no L1 penalty; 'auto' serves every problem")
         if not solver.serves(narrow):
             raise InputError(f"solver={name!r} needs {solver.needs}; 'auto' serves every problem")
         require_bytes(8 * (size + solver.vectors * narrow.size), _describe(objective))
@@ -119,6 +130,8 @@ def _describe(objective: Objective) -> str:
 
 
 def _choice(objective: Objective, warm: bool) -> str:
+    if objective.has_l1:
+        return "proximal-newton"
     costs = Costs(objective)
     if objective.loss.is_squared and costs.hessian() < (100 if objective.alpha else 5000):
         return "direct"
@@ -138,7 +151,7 @@ def _primal_choice(objective: Objective, costs: Costs) -> str:
 def _first_point(objective: Objective, start: Start) -> Point:
     """The given start, unless the model with no coefficients is better."""
     if start is not None:
-        if objective.loss.is_softmax:
+        if objective.loss.is_softmax and not objective.has_l1:
             start = start - start.mean(axis=1, keepdims=True)
         point = objective.at(start)
         if point.value <= objective.null_value():
