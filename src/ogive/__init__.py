@@ -13,6 +13,7 @@ _HOMES = {
     "LinearRegression": "ogive.estimators.linear",
     "LogisticRegression": "ogive.estimators.logistic",
     "least_squares": "ogive.arrays",
+    "path": "ogive.estimators.path",
 }
 __all__ = sorted(_HOMES)
 

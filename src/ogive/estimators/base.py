@@ -11,7 +11,7 @@ from ogive.core.block import Block
 from ogive.core.design import Design
 from ogive.core.loss import Loss
 from ogive.core.parallel import threads
-from ogive.core.validate import as_design, as_factors, as_offset, check_number
+from ogive.core.validate import as_design, as_offset, check_number
 from ogive.errors import InputError
 from ogive.estimators import inputs
 from ogive.objective.objective import Coefficients, Objective
@@ -45,16 +45,7 @@ class LinearModel(BaseEstimator):
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        frame = inputs.as_frame(X)
-        if frame is None:
-            design = as_design(X)
-            return design, {"n_features_in_": design.n_columns}
-        learned: dict[str, Any] = {"n_features_in_": frame.shape[1]}
-        if all(isinstance(name, str) for name in frame.columns):
-            learned["feature_names_in_"] = np.array(frame.columns, object)
-        if categories := inputs.find_categories(frame):
-            learned["categories_"] = categories
-        return inputs.frame_design(frame, categories, fitting=True), learned
+        return inputs.training_design(X)
 
     def _read(self, X: Any) -> Design:
         """The design of new rows. A frame's columns are matched by name."""
@@ -94,7 +85,8 @@ class LinearModel(BaseEstimator):
         with threads(self.n_jobs):
             objective = Objective(
                 MemorySource(block), loss, alpha, l1_ratio=self._l1_ratio(),
-                factors=self._factors(learned), intercept=bool(self.fit_intercept),
+                factors=inputs.design_factors(self.penalty_factors, learned),
+                intercept=bool(self.fit_intercept),
             )  # fmt: skip
             solution = solve(objective, self._settings(), self._start(objective))
         self._keep(solution, learned)
@@ -102,15 +94,6 @@ class LinearModel(BaseEstimator):
 
     def _l1_ratio(self) -> float:
         return check_number(self.l1_ratio, "l1_ratio", 0, 1)
-
-    def _factors(self, learned: dict[str, Any]) -> np.ndarray | None:
-        """`penalty_factors` in the design's order. A category's levels share its factor."""
-        width, categories = learned["n_features_in_"], learned.get("categories_")
-        factors = as_factors(self.penalty_factors, width)
-        if factors is None or not categories:
-            return factors
-        counts = [len(categories[place]) if place in categories else 1 for place in range(width)]
-        return factors.repeat(counts)[inputs.coefficient_order(width, categories).argsort()]
 
     def _start(self, objective: Objective) -> Coefficients | None:
         if self.warm_start and "coef_" in vars(self):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ogive.core.design import Design
-from ogive.core.validate import as_design, check_not_empty, is_sparse
+from ogive.core.validate import as_design, as_factors, check_not_empty, is_sparse
 from ogive.errors import InputError, OgiveWarning
 
 Categories = dict[int, np.ndarray]
@@ -21,6 +21,30 @@ def as_frame(X: Any) -> Any:
 
     frame = narwhals.from_native(X, eager_only=True, pass_through=True)
     return frame if isinstance(frame, narwhals.DataFrame) else None
+
+
+def training_design(X: Any) -> tuple[Design, dict[str, Any]]:
+    """The design, and what to remember of X once the fit has succeeded."""
+    frame = as_frame(X)
+    if frame is None:
+        design = as_design(X)
+        return design, {"n_features_in_": design.n_columns}
+    learned: dict[str, Any] = {"n_features_in_": frame.shape[1]}
+    if all(isinstance(name, str) for name in frame.columns):
+        learned["feature_names_in_"] = np.array(frame.columns, object)
+    if categories := find_categories(frame):
+        learned["categories_"] = categories
+    return frame_design(frame, categories, fitting=True), learned
+
+
+def design_factors(value: Any, learned: dict[str, Any]) -> np.ndarray | None:
+    """`penalty_factors` in the design's order. A category's levels share its factor."""
+    width, categories = learned["n_features_in_"], learned.get("categories_")
+    factors = as_factors(value, width)
+    if factors is None or not categories:
+        return factors
+    counts = [len(categories[place]) if place in categories else 1 for place in range(width)]
+    return factors.repeat(counts)[coefficient_order(width, categories).argsort()]
 
 
 def find_categories(frame: Any) -> Categories:
