@@ -9,10 +9,14 @@ __version__ = "0.1.0"
 _HOMES = {
     "BagOfWords": "ogive.estimators.bag_of_words",
     "ConvergenceWarning": "ogive.errors",
+    "DataWarning": "ogive.errors",
     "InputError": "ogive.errors",
     "LinearRegression": "ogive.estimators.linear",
     "LogisticRegression": "ogive.estimators.logistic",
+    "Model": "ogive.model.model",
+    "fit": "ogive.fitting.tables",
     "least_squares": "ogive.arrays",
+    "load": "ogive.model.model",
     "path": "ogive.estimators.path",
 }
 __all__ = sorted(_HOMES)

@@ -19,3 +19,7 @@ class OgiveWarning(UserWarning):
 
 class ConvergenceWarning(OgiveWarning):
     """A fit ended short of the optimum, or there is no optimum."""
+
+
+class DataWarning(OgiveWarning):
+    """Cells or rows that could not be used as they stand, and what was done with them."""

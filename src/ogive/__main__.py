@@ -1,0 +1,5 @@
+import sys
+
+from ogive.cli import main
+
+sys.exit(main())

@@ -1,0 +1,146 @@
+"""The commands and their flags. Each flag is an argument of the function of the same name."""
+
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError
+from typing import Any
+
+from ogive import __version__
+
+_FILES = "CSV, TSV, Parquet, JSON Lines, xlsx or LIBSVM; several, a glob, or - for standard input"
+
+
+def parser() -> ArgumentParser:
+    top = ArgumentParser(prog="ogive", description="Exact, fast linear and logistic regression.")
+    top.add_argument("--version", action="version", version=f"ogive {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, model: bool = True, files: str = "+") -> ArgumentParser:
+        # A flag that is not given is not passed, so defaults stand in one place, in Python.
+        new = commands.add_parser(
+            name, help=purpose, description=purpose, argument_default=SUPPRESS
+        )
+        if model:
+            new.add_argument("model", metavar="MODEL", help="a file that `ogive fit` wrote")
+        new.add_argument("files", metavar="FILE", nargs=files, help=_FILES)
+        _reading_flags(new)
+        return new
+
+    _fit_flags(command("fit", "Fit a model to a table.", model=False))
+
+    predict = command("predict", "Write a prediction for each row.")
+    _output_flag(predict, "a .csv, .tsv, .jsonl or .parquet file (default: CSV on standard output)")
+    _threshold_flag(predict)
+    predict.add_argument("--top", type=_count, metavar="K", help="give the K likeliest classes")
+    _names_flag(predict, "--keep", "copy these to the output (default: the row ids)")
+
+    evaluate = command("evaluate", "Score a model on rows that have the target.")
+    _threshold_flag(evaluate)
+    _json_flag(evaluate)
+
+    explain = command(
+        "explain", "Show the weights, or each column's part in each row's score.", files="*"
+    )
+    _output_flag(explain, "write the whole table to a .csv, .tsv, .jsonl or .parquet file")
+    explain.add_argument("--top", type=_count, metavar="K", help="show the K largest effects")
+    _json_flag(explain)
+
+    report = command("report", "Write an HTML page of scores, plots, weights and mistakes.")
+    _output_flag(report, "the page to write", required=True)
+    return top
+
+
+def _fit_flags(fit: ArgumentParser) -> None:
+    fit.add_argument("-t", "--target", metavar="COLUMN", help="the column to predict")
+    _output_flag(fit, "save the model to this file")
+    _json_flag(fit)
+
+    roles = fit.add_argument_group("columns (names are separated by commas)")
+    _names_flag(roles, "--features", "use only these")
+    _names_flag(roles, "--ignore", "leave these out")
+    _names_flag(roles, "--numeric", "read these as numbers")
+    _names_flag(roles, "--categorical", "read these as categories")
+    _names_flag(roles, "--dates", "read these as dates")
+    _names_flag(roles, "--text", "read these as free text")
+    roles.add_argument("--weight", metavar="COLUMN", help="how many times each row counts")
+    roles.add_argument("--offset", metavar="COLUMN", help="a known part of each row's score")
+    roles.add_argument(
+        "--groups", metavar="COLUMN", help="rows that share a value are held out together"
+    )
+
+    model = fit.add_argument_group("model")
+    model.add_argument(
+        "--loss", choices=["squared", "logistic", "softmax"], help="default: by the target"
+    )
+    model.add_argument(
+        "--alpha", type=_number_or_text, help="strength of the penalty (default: auto)"
+    )
+    model.add_argument(
+        "--l1-ratio", type=float, metavar="R", help="0 is ridge (default), 1 is lasso"
+    )
+    model.add_argument(
+        "--class-weight", type=_class_weight, metavar="W", help="balanced, or such as yes=5,no=1"
+    )
+    model.add_argument(
+        "--validation",
+        type=_number_or_text,
+        metavar="FILE|SHARE",
+        help="rows to score the model on",
+    )
+    model.add_argument("--solver", help="default: auto")
+    model.add_argument("--seed", type=int, help="for the choice of held-out rows (default: 0)")
+    model.add_argument("--threads", type=_count, metavar="N", help="default: all cores")
+
+
+def _reading_flags(command: ArgumentParser) -> None:
+    group = command.add_argument_group("where a file leaves it open")
+    group.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,"
+    )
+    order = group.add_mutually_exclusive_group()
+    order.add_argument("--day-first", action="store_true", help="01/02/2024 is in February")
+    order.add_argument(
+        "--month-first", action="store_false", dest="day_first", help="it is in January"
+    )
+    group.add_argument("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252")
+
+
+def _output_flag(command: ArgumentParser, purpose: str, required: bool = False) -> None:
+    command.add_argument("-o", "--output", metavar="OUT", help=purpose, required=required)
+
+
+def _json_flag(command: ArgumentParser) -> None:
+    command.add_argument("--json", action="store_true", dest="as_json", help="print JSON")
+
+
+def _threshold_flag(command: ArgumentParser) -> None:
+    purpose = "the probability that the later of two classes needs (default: 0.5)"
+    command.add_argument("--threshold", type=float, metavar="P", help=purpose)
+
+
+def _names_flag(command: Any, flag: str, purpose: str) -> None:
+    command.add_argument(flag, action="extend", type=_names, metavar="NAMES", help=purpose)
+
+
+def _names(text: str) -> list[str]:
+    import csv  # a name with a comma in it is quoted, as in a header
+
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True), [])]
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
+def _number_or_text(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def _class_weight(text: str) -> str | dict[str, float | str]:
+    if "=" not in text:
+        return text
+    pairs = (pair.rpartition("=") for pair in _names(text))
+    return {label: _number_or_text(weight) for label, _, weight in pairs}

@@ -1,0 +1,97 @@
+"""What every role of column can do."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ogive.read.table import Table
+
+Terms = list[tuple[int, float]]
+
+MISSING_TERM = "(missing)"
+
+
+@dataclass
+class Block:
+    """One column's features for some rows. They are numbered dense, then sparse, then codes."""
+
+    dense: list[np.ndarray] = field(default_factory=list)
+    sparse: Any = None  # a SciPy CSR matrix
+    codes: list[np.ndarray] = field(default_factory=list)  # int32; -1 is no level
+
+
+@dataclass
+class Column:
+    """A column and its role.
+
+    Learning is `parse` and `scan` on each batch, `merge` over the scans, then `freeze`. The frozen
+    column encodes any batch the same way. Its dataclass fields are what the model file holds.
+    """
+
+    role: ClassVar[str]
+    name: str
+    reason: str = ""  # why it has this role, where that is not plain
+
+    def parse(self, table: Table) -> Any:
+        """The column's cells as values of the role's own kind."""
+        raise NotImplementedError
+
+    def scan(self, values: Any, weights: np.ndarray | None) -> Any:
+        """Statistics of one batch: something with `+`, or a list of such."""
+        raise NotImplementedError
+
+    def freeze(self, scan: Any) -> "Column":
+        """The column with what it has learned; `Ignored` if there was nothing to learn."""
+        raise NotImplementedError
+
+    def encode(self, values: Any) -> Block:
+        raise NotImplementedError
+
+    def read(self, table: Table) -> Block:
+        """Encode rows that the column has not learned from."""
+        return self.encode(self.parse(table))
+
+    def encode_cell(self, cell: Any) -> Terms | None:
+        """(feature, value) pairs for one Python value, or None to leave it to `read`."""
+        return None
+
+    @property
+    def shape(self) -> tuple[int, int, list[int]]:
+        """How many dense and sparse features there are, and the levels of each column of codes."""
+        raise NotImplementedError
+
+    def terms(self, features: np.ndarray) -> list[str]:
+        """Names for some of the column's features; "" where it is the column itself."""
+        raise NotImplementedError
+
+    def scales(self) -> np.ndarray:
+        """What `encode` has divided each feature by, so that units do not sway the penalty."""
+        dense, sparse, levels = self.shape
+        return np.ones(dense + sparse + sum(levels))
+
+    def centres(self) -> list[float]:
+        """What `encode` has subtracted from each dense feature, before dividing."""
+        return [0.0] * self.shape[0]
+
+    def detail(self) -> str:
+        """A few words on what was learned."""
+        return ""
+
+    def state(self) -> dict[str, Any]:
+        """Plain data: what JSON holds, and NumPy arrays of numbers."""
+        return {"role": self.role} | {f.name: getattr(self, f.name) for f in fields(self)}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        return cls(**{key: value for key, value in state.items() if key != "role"})
+
+
+@dataclass
+class Ignored(Column):
+    role = "ignored"
+
+
+def merge(first: Any, second: Any) -> Any:
+    """The scan of two batches together."""
+    return list(map(merge, first, second)) if isinstance(first, list) else first + second

@@ -1,0 +1,116 @@
+"""All the columns of a table together: rows in, a design matrix out."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ogive.core.parallel import map_ordered
+from ogive.encode.category import Category
+from ogive.encode.column import Block, Column, Ignored
+from ogive.encode.date import Date
+from ogive.encode.number import Number
+from ogive.encode.sparse import Sparse
+from ogive.read.table import Table
+
+if TYPE_CHECKING:
+    from ogive.core.design import Design
+
+ROLES: dict[str, type[Column]] = {
+    kind.role: kind for kind in (Ignored, Number, Category, Date, Sparse)
+}
+
+
+class Encoder:
+    """Columns side by side. Features are ordered as a Design's: all dense, sparse, then codes.
+
+    From batches: `scan(parse(batch), weights)` on each, `column.merge` over the results, `freeze`,
+    and then `design(read(batch))` for each. `learn` does all that for one table.
+    """
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.columns = list(columns)
+        self.used = [column for column in columns if not isinstance(column, Ignored)]
+        self.names = [column.name for column in self.used]
+
+    def parse(self, table: Table) -> list[Any]:
+        table.find(self.names)
+        return [column.parse(table) for column in self.used]
+
+    def scan(self, parsed: list[Any], weights: np.ndarray | None) -> list[Any]:
+        pairs = list(zip(self.used, parsed, strict=True))
+        return map_ordered(lambda pair: pair[0].scan(pair[1], weights), pairs)
+
+    def freeze(self, scans: list[Any]) -> "Encoder":
+        frozen = {c.name: c.freeze(scan) for c, scan in zip(self.used, scans, strict=True)}
+        return Encoder([frozen.get(column.name, column) for column in self.columns])
+
+    def learn(self, table: Table, weights: np.ndarray | None) -> tuple["Encoder", list[Block]]:
+        """The frozen encoder and the table's blocks, with each cell parsed once."""
+        parsed = self.parse(table)
+        encoder = self.freeze(self.scan(parsed, weights))
+        values = dict(zip(self.names, parsed, strict=True))
+        del parsed
+        return encoder, [column.encode(values.pop(column.name)) for column in encoder.used]
+
+    def read(self, table: Table) -> list[Block]:
+        """A block for each used column, which is found by name."""
+        table.find(self.names)
+        return [column.read(table) for column in self.used]
+
+    def design(self, blocks: list[Block]) -> "Design":
+        from ogive.core.design import Design
+
+        dense = [part for block in blocks for part in block.dense]
+        sparse = [block.sparse for block in blocks if block.sparse is not None]
+        codes = [part for block in blocks for part in block.codes]
+        if len(sparse) > 1:
+            from scipy.sparse import hstack
+
+            sparse = [hstack(sparse, "csr")]
+        return Design.of(
+            dense=np.array(dense, np.float64).T if dense else None,
+            sparse=sparse[0] if sparse else None,
+            codes=np.column_stack(codes) if codes else None,
+            levels=[count for column in self.used for count in column.shape[2]],
+        )
+
+    @cached_property
+    def slots(self) -> list[np.ndarray]:
+        """For each used column, where its features are among all."""
+        sizes = np.array([(d, s, sum(levels)) for d, s, levels in (c.shape for c in self.used)])
+        ends = sizes.T.cumsum().reshape(3, -1).T
+        return [
+            np.concatenate([np.arange(start, end) for start, end in zip(*row, strict=True)])
+            for row in zip(ends - sizes, ends, strict=True)
+        ]
+
+    @property
+    def width(self) -> int:
+        return sum(map(len, self.slots))
+
+    def scales(self) -> np.ndarray:
+        """What each feature was divided by, in the design's order."""
+        scales = np.empty(self.width)
+        for column, slots in zip(self.used, self.slots, strict=True):
+            scales[slots] = column.scales()
+        return scales
+
+    def encode_row(self, row: Mapping[str, Any]) -> tuple[list[int], list[float]] | None:
+        """One row's features and values, without Arrow. None if any cell needs more care."""
+        features, values = [], []
+        for column, slots in zip(self.used, self.slots, strict=True):
+            if column.name not in row or (terms := column.encode_cell(row[column.name])) is None:
+                return None
+            for feature, value in terms:
+                features.append(slots.item(feature))
+                values.append(value)
+        return features, values
+
+    def state(self) -> list[dict[str, Any]]:
+        return [column.state() for column in self.columns]
+
+    @classmethod
+    def restore(cls, state: list[dict[str, Any]]) -> "Encoder":
+        return cls([ROLES[column["role"]].restore(column) for column in state])

@@ -1,0 +1,121 @@
+"""What a column's cells are: numbers, dates or labels. `roles` decides what to do with them."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ogive.encode.category import Category, Labels, Lookup, group_levels
+from ogive.encode.column import Column
+from ogive.encode.date import Date
+from ogive.encode.number import Number
+from ogive.read import arrow
+from ogive.read.cells import NO_NUMBER, fold
+from ogive.read.dates import is_date, parse_dates, read_date
+from ogive.read.numbers import parse_numbers, read_number
+from ogive.read.table import Table
+
+FEW = 20  # distinct values that may as well be the levels of a category
+_SAMPLE = 2000
+
+
+def sample(column: arrow.Array, size: int = _SAMPLE) -> arrow.Array:
+    """Some cells that have a value, from all over the column."""
+    if len(column) <= size:
+        return column.drop_null()
+    rows = np.sort(np.random.default_rng(0).choice(len(column), size, replace=False))
+    return arrow.take(column, rows).drop_null()
+
+
+def cell_counts(column: arrow.Array) -> Counter[str]:
+    """The distinct strings in a sample of cells, without marks for gaps."""
+
+    def count(cells: arrow.Array) -> Counter[str]:
+        counts = Labels(*arrow.factorize(cells)).tally(None)
+        return Counter({s: n for s, n in counts.items() if fold(s[:20]) not in NO_NUMBER})
+
+    counts = count(sample(column))
+    if counts.total() < 100 and len(column) > _SAMPLE:  # mostly gaps: sample the rest
+        filled = np.flatnonzero(~arrow.matches(column, r"^\s*(na|nan|n/a|null|\?|)\s*$"))
+        counts = count(sample(arrow.take(column, filled)))
+    return counts
+
+
+def as_number(table: Table, name: str) -> Number:
+    """The column read as numbers, with the unit and the decimal mark that its cells show."""
+    if not arrow.is_text(table[name]) or _is_plain(table[name]):
+        return Number(name)
+    readings = [read_number(cell) for cell in cell_counts(table[name])]
+    units = Counter(reading.unit for reading in readings if reading and reading.unit)
+    unit, count = units.most_common(1)[0] if units else ("", 0)
+    # Letters after a few numbers may be 1.5k or 2 lb; a currency sign cannot change the value.
+    unit = unit if count > len(readings) / 2 or not (unit.isalpha() or unit == "%") else ""
+    return Number(name, unit=unit, decimal=parse_numbers(table, name, unit).decimal)
+
+
+def as_date(table: Table, name: str) -> Date:
+    return Date(name, day_first=parse_dates(table, name).day_first)
+
+
+def _is_plain(column: arrow.Array) -> bool:
+    """Whether a sample has only numbers as programs write them: the quick and common case."""
+    cells = sample(column)
+    return bool(len(cells) and arrow.matches(cells, r"^-?\d+(\.\d+)?(e[-+]?\d+)?$").all())
+
+
+def kind_of(table: Table, name: str) -> Column:
+    """The column as a Number, a Date or a Category, by its cells alone."""
+    column = table[name]
+    if is_date(column):
+        return Date(name)
+    if arrow.is_number(column) or pa.types.is_null(column.type):
+        return Number(name)
+    if not arrow.is_text(column):
+        return Category(name)
+    if _is_plain(column):
+        return Number(name)
+    counts = cell_counts(column)
+    if not counts:
+        return Category(name)
+    some = list(counts)[:200]
+    if any(map(read_date, some)) and _mostly(counts, {cell for cell in counts if read_date(cell)}):
+        return as_date(table, name)
+    if not any(map(read_number, some)):
+        return Category(name)
+    readings = {cell: reading for cell in counts if (reading := read_number(cell))}
+    units = Counter(reading.unit for reading in readings.values())
+    usual = ("", units.most_common(1)[0][0])
+    if _mostly(counts, {cell for cell, reading in readings.items() if reading.unit in usual}):
+        return as_number(table, name)
+    if len(readings) > FEW and len(readings) > len(counts) / 2:
+        values = parse_numbers(table, name, usual[1], ".")
+        first = table.cell(name, values.bad[0]) if len(values.bad) else "words"
+        return Category(name, f"not all numbers: {first}; --numeric reads the rest as missing")
+    return Category(name)
+
+
+def _mostly(counts: Counter[str], good: set[str]) -> bool:
+    """Whether the other cells are slips, or a few words for "not known" among many values."""
+    bad = counts.total() - sum(counts[cell] for cell in good)
+    if len(good) <= FEW:  # 0, 1, 2 and 3+ are levels
+        return len(good) > 0 and bad <= max(0.02 * counts.total(), counts.total() > 4)
+    return bad <= 0.1 * counts.total() or len(counts) - len(good) <= max(3, len(good) // 50)
+
+
+class Factor(NamedTuple):
+    levels: list[str]  # sorted
+    codes: np.ndarray  # -1 where the cell is missing
+
+
+def typed_column(table: Table, name: str) -> np.ndarray | Factor:
+    """Clean values with no role imposed: floats with NaN, datetime64 with NaT, or a Factor.
+
+    Bad cells are counted in `table.notes`.
+    """
+    column = kind_of(table, name)
+    values = column.parse(table)
+    if isinstance(column, Category):
+        levels = [level for level in group_levels(values.tally(None)) if level]
+        return Factor(levels, Lookup(levels).codes(values))
+    return (values * 1e6).round().astype("M8[us]") if isinstance(column, Date) else values

@@ -1,0 +1,157 @@
+"""Gives each column its role, from its cells, its name and the user's choices."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ogive.encode.category import Category
+from ogive.encode.column import Column, Ignored
+from ogive.encode.kinds import FEW, as_date, as_number, cell_counts, kind_of, sample
+from ogive.encode.number import Number
+from ogive.encode.sparse import Sparse, is_sparse
+from ogive.errors import InputError
+from ogive.read import arrow
+from ogive.read.numbers import parse_numbers
+from ogive.read.table import Table
+
+ROW_ID, FREE_TEXT = "a row id", "free text, which is not fitted yet"
+
+# Matched against a name's words, in lower case and joined by spaces.
+_CODE_NAME = re.compile(
+    r"(.* )?(id|uuid|guid|zip ?(code)?|post(al)? ?code|postal|plz|fips|phone|ssn|sku|isbn|ean|code)"
+    r"|id .*|(user|customer|client|item|product|store|movie|patient|row|order|emp|employee)id"
+)
+_COUNTER_NAME = re.compile(r"(.* )?(no|nr|num|number|key)|index|idx|row ?names?|unnamed 0|column 1")
+_TIME_NAME = re.compile(
+    r"(.* )?([txn]|time|hours?|days?|weeks?|months?|years?|period|step|age|trend)( \d)?"
+)
+_TEXT_NAME = re.compile(r"(.* )?(text|review|comment|message|sentence|tweet|body|query|question)s?")
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")  # Thai to Chinese
+
+
+@dataclass(frozen=True)
+class Choices:
+    """Names of columns whose role the user has set."""
+
+    features: Sequence[str] = ()  # if any, only these are used
+    ignore: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    categorical: Sequence[str] = ()
+    dates: Sequence[str] = ()
+    text: Sequence[str] = ()
+
+
+def assign_roles(table: Table, choices: Choices, reserved: Collection[str]) -> list[Column]:
+    """An unfrozen column for each that is not `reserved`. The table may be a sample of the rows."""
+    chosen: dict[str, str] = {}
+    for option in fields(choices):
+        for name in table.find(getattr(choices, option.name)):
+            if name in reserved and option.name not in ("ignore", "categorical"):
+                raise InputError(
+                    f"{name!r} is the target, weight, offset or groups, "
+                    f"so it cannot be in {option.name}"
+                )
+            if chosen.get(name, "features") != "features":
+                raise InputError(f"{name!r} is in both {chosen[name]} and {option.name}")
+            chosen[name] = option.name
+    names = [name for name in table.columns if name not in reserved]
+    columns: list[Column] = []
+    for name in names:
+        choice = chosen.get(name)
+        if choice == "ignore" or (choices.features and not choice):
+            columns.append(Ignored(name, "as asked"))
+        elif choice in (None, "features"):
+            columns.append(_guess(table, name, needed=bool(choice) or len(names) == 1))
+        else:
+            columns.append(_as_asked(table, name, str(choice)))
+    return columns
+
+
+def _as_asked(table: Table, name: str, choice: str) -> Column:
+    if choice == "text":
+        return _text(name)
+    if choice == "categorical":
+        return Category(name)
+    return as_number(table, name) if choice == "numeric" else as_date(table, name)
+
+
+def _text(name: str) -> Column:
+    return Ignored(name, FREE_TEXT)
+
+
+def _guess(table: Table, name: str, needed: bool) -> Column:
+    """A column that is `needed` is never left out as a row id."""
+    cells = table[name]
+    if is_sparse(cells):
+        return Sparse(name)
+    if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
+        return Ignored(name, f"cells of type {cells.type}")
+    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)).lower()
+    column = kind_of(table, name)
+    if isinstance(column, Number) and not column.unit:
+        return _guess_number(table, column, words, needed)
+    if isinstance(column, Category) and arrow.is_text(cells):
+        if _is_prose(cells, words, needed):
+            return _text(name)
+        if not needed and _is_unique(cells):
+            return Ignored(name, column.reason or ROW_ID)
+    return column
+
+
+def _is_unique(cells: arrow.Array) -> bool:
+    """Whether so few values repeat that a weight for each could not carry to new rows."""
+    some = sample(cells)
+    if len(pc.unique(some)) < 0.9 * len(some):
+        return False
+    return len(pc.unique(cells)) >= 0.95 * len(cells)
+
+
+def _is_prose(cells: arrow.Array, words: str, needed: bool) -> bool:
+    counts = cell_counts(sample(cells, 400))
+    sizes = [len(s.split()) + len(_UNSPACED.findall(s)) / 2 for s in (c[:200] for c in counts)]
+    size, variety = sum(sizes) / max(len(sizes), 1), len(counts) / max(counts.total(), 1)
+    if _TEXT_NAME.fullmatch(words) or (needed and variety > 0.5):
+        return size >= 1.5 or variety > 0.9
+    return size >= 6 or (size >= 3 and variety > 0.5)
+
+
+def _guess_number(table: Table, column: Number, words: str, needed: bool) -> Column:
+    """Whole numbers can be codes, whose size means nothing."""
+    name, cells = column.name, table[column.name]
+    some = sample(cells)
+    values = parse_numbers(replace(table, columns={name: some}), name, "", column.decimal).values
+    values = values[~np.isnan(values)]
+    if not len(values) or (values != np.floor(values)).any() or values.min() < 0:
+        return column
+    digits = len(str(int(values.max())))
+    one_length = digits == len(str(int(values.min())))
+    is_epoch = digits in (10, 13, 16, 19) and 1 <= values.min() / 10 ** (digits - 1) < 2.2
+    if _CODE_NAME.fullmatch(words):
+        reason = "its name says that the numbers are codes"
+    elif arrow.is_text(cells) and arrow.matches(some, r"^\s*0\d{2,}\s*$").any():
+        reason = "numbers with leading zeros are codes"
+    elif one_length and digits >= 6 and _COUNTER_NAME.fullmatch(words):
+        reason = "its name says that the numbers are codes"
+    elif one_length and digits >= 9 and len(values) >= FEW and not is_epoch and (values % 10).any():
+        reason = f"numbers that all have {digits} digits are codes"
+    else:
+        return (
+            Ignored(name, ROW_ID) if not needed and _counts_rows(table, column, words) else column
+        )
+    if _is_unique(cells):
+        return column if needed else Ignored(name, ROW_ID)
+    return Category(name, reason)
+
+
+def _counts_rows(table: Table, column: Number, words: str) -> bool:
+    if len(table) < FEW or not _is_unique(table[column.name]):
+        return False
+    if _COUNTER_NAME.fullmatch(words):
+        return True
+    values = parse_numbers(table, column.name, "", column.decimal).values
+    steps = values - table.row_numbers()
+    return steps[0] in (0, 1) and (steps == steps[0]).all() and not _TIME_NAME.fullmatch(words)

@@ -1,0 +1,1 @@
+"""`ogive.fit`: from a user's table to a model."""

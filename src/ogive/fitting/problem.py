@@ -1,0 +1,84 @@
+"""Encoded rows as a problem for the engine, and its solution."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.core.design import Design
+from ogive.core.loss import Loss
+from ogive.core.targets import class_targets
+from ogive.encode.target import Target
+from ogive.errors import InputError
+from ogive.fitting.rows import Rows
+from ogive.objective.objective import Objective
+from ogive.read.numbers import exact_numbers
+from ogive.read.table import listed
+from ogive.solvers.report import Settings, Solution
+from ogive.solvers.solve import solve
+from ogive.sources.memory import MemorySource
+
+
+class Problem(NamedTuple):
+    block: Block
+    loss: Loss
+
+
+class Penalty(NamedTuple):
+    alpha: Any  # a number, or "auto"
+    l1_ratio: float
+
+
+class Found(NamedTuple):
+    solution: Solution
+    alpha: float
+
+
+def make_problem(design: Design, rows: Rows, class_weight: Any, offset: str | None) -> Problem:
+    if offset and rows.target.loss == "softmax":
+        raise InputError("an offset would move every class's score alike: it needs two classes")
+    shift = exact_numbers(rows.table, offset, "the offset")[:, None].copy() if offset else None
+    if rows.target.classes is None:
+        if class_weight is not None:
+            raise InputError("class_weight needs classes, and the target is read as amounts")
+        return Problem(
+            Block(design, rows.truth[:, None], rows.weights, shift), Loss.named("squared")
+        )
+    if isinstance(class_weight, Mapping):
+        class_weight = {_class_code(rows.target, key): value for key, value in class_weight.items()}
+    _, loss, targets, weights = class_targets(rows.truth, design.n_rows, rows.weights, class_weight)
+    return Problem(Block(design, targets, weights, shift), loss)
+
+
+def _class_code(target: Target, label: Any) -> int:
+    if (code := target.lookup.code(label)) < 0:
+        raise InputError(
+            f"class_weight names {label!r}, but the classes are {listed(target.names)}"
+        )
+    return code
+
+
+def optimise(
+    problem: Problem, penalty: Penalty, settings: Settings, groups: np.ndarray | None
+) -> Found:
+    if penalty.alpha == "auto" or penalty.l1_ratio:
+        raise InputError("give alpha as a number, with l1_ratio 0")
+    objective = Objective(MemorySource(problem.block), problem.loss, penalty.alpha)
+    return Found(solve(objective, settings), penalty.alpha)
+
+
+def spreads_of(problem: Problem) -> np.ndarray:
+    """Each feature's standard deviation. Dense ones are centred, so nothing cancels."""
+    sums, squares = problem.block.design.moments(problem.block.weights[:, None])[..., 0]
+    variances = squares[:-1] / sums[-1] - (sums[:-1] / sums[-1]) ** 2
+    return np.sqrt(np.maximum(variances, 0)).astype(np.float32)
+
+
+def baseline_of(rows: Rows) -> np.ndarray:
+    """The classes' shares, or the mean target."""
+    if rows.target.labels:
+        totals = np.bincount(rows.truth.astype(np.intp), rows.weights)
+        return totals / totals.sum()
+    mean = np.average(rows.truth, weights=rows.weights)
+    return np.array([mean] if rows.target.classes is None else [1 - mean, mean])

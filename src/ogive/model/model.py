@@ -1,0 +1,215 @@
+"""The model that `ogive.fit` returns."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ogive.core.loss import probabilities
+from ogive.encode.encoder import Encoder
+from ogive.encode.target import Target
+from ogive.errors import InputError
+from ogive.model import explaining, metrics, predicting, text
+from ogive.model.file import read_state, write_state
+from ogive.model.output import PathLike, replacing
+from ogive.read.numbers import exact_numbers
+from ogive.read.source import paths_of, read_table
+from ogive.read.table import ReadOptions, Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass
+class Report:
+    """How a fit went."""
+
+    converged: bool
+    message: str
+    objective: float
+    passes: float
+    alpha: float
+    l1_ratio: float
+    rows: int
+    rows_without_target: int = 0
+    score: dict[str, Any] | None = None  # on rows that the scored fit had not seen
+    score_method: str = ""
+    notes: list[str] = field(default_factory=list)
+    seconds: float | None = None  # not saved, so that one fit always gives the same file
+
+
+@dataclass(repr=False, eq=False)
+class Model:
+    """Columns' encodings and their weights.
+
+    `data` is a path, a glob, a frame, a dict or a list of dicts; for a model of one column, also
+    a list of its values. `reading` takes `decimal`, `day_first` and `encoding`, as `fit` does.
+    """
+
+    encoder: Encoder
+    target: Target
+    coef: np.ndarray  # (features, outputs), for the features as the encoder gives them
+    intercept: np.ndarray
+    spreads: np.ndarray  # each feature's standard deviation in training
+    baseline: np.ndarray  # the classes' shares in training, or the mean target
+    report: Report
+    weight: str | None = None
+    offset: str | None = None
+    inputs: Sequence[str] = ()  # the files that it was fitted on, which `save` will not replace
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        """The labels, in the order of `predict_proba`'s columns. None for amounts."""
+        return self.target.classes
+
+    @property
+    def loss(self) -> str:
+        return str(self.target.loss)
+
+    def predict(self, data: Any, *, threshold: float | None = None, **reading: Any) -> np.ndarray:
+        """A label or an amount for each row. Of two classes, the later needs `threshold`."""
+        return predicting.decide(self.target, self._scores(data, reading), threshold)
+
+    def predict_proba(self, data: Any, **reading: Any) -> np.ndarray:
+        """Each row's probability of each class."""
+        if self.classes is None:
+            raise InputError("a linear regression predicts amounts, not probabilities: use predict")
+        return probabilities(self._scores(data, reading))
+
+    def decision_function(self, data: Any, **reading: Any) -> np.ndarray:
+        """The linear scores: log odds of the later class, or a column for each of more classes."""
+        scores = self._scores(data, reading)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict_frame(
+        self,
+        data: Any,
+        *,
+        threshold: float | None = None,
+        top: int | None = None,
+        keep: Sequence[str] | None = None,
+        **reading: Any,
+    ) -> "pd.DataFrame":
+        """Predictions and probabilities (or the `top` likeliest classes) beside the columns to
+        `keep`, which by default are the row ids."""
+        table = self.read(data, **reading)
+        return _frame(predicting.prediction_columns(self, table, threshold, top, keep), table, data)
+
+    def evaluate(
+        self, data: Any, *, threshold: float | None = None, **reading: Any
+    ) -> dict[str, Any]:
+        """Scores on rows that have the target, beside those of always predicting the usual."""
+        table = self.read(data, labelled=True, **reading)
+        found = self.measure(predicting.outcomes(self, table)[1], threshold)
+        table.notes.warn()
+        return found
+
+    def measure(self, rows: metrics.Outcomes, threshold: float | None = None) -> dict[str, Any]:
+        """`evaluate`, for rows that are already scored."""
+        predicting.check_threshold(self.target, threshold)
+        if self.classes is None:
+            found = metrics.amount_metrics(rows, self.baseline[0])
+        elif self.target.labels:
+            found = metrics.class_metrics(rows, self.baseline, threshold)
+        else:
+            found = metrics.probability_metrics(rows, self.baseline)
+        return found | {"rows": len(rows.truth)}
+
+    def weights(self) -> "pd.DataFrame":
+        """A row for each weight, in the units of the data, with the intercept first."""
+        return _frame(explaining.weight_columns(self))
+
+    def explain(self, data: Any, **reading: Any) -> "pd.DataFrame":
+        """What each column adds to each row's score (the predicted class's, among several)."""
+        table = self.read(data, **reading)
+        return _frame(explaining.contribution_columns(self, table), table, data)
+
+    def write_report(self, data: Any, path: PathLike, **reading: Any) -> None:
+        """Write one self-contained HTML page on how the model does on `data`."""
+        from ogive.model.page import report_page
+
+        table = self.read(data, labelled=True, **reading)
+        with replacing(path, [*self.inputs, *paths_of(data)]) as file:
+            file.write(report_page(self, table).encode(errors="replace"))
+        table.notes.warn()
+
+    def read(self, data: Any, labelled: bool = False, **reading: Any) -> Table:
+        """The rows of `data`, checked for the columns that the model needs."""
+        needed = [*self.encoder.names, *filter(None, [self.offset, self.target.name * labelled])]
+        table = read_table(data, needed, ReadOptions(**reading))
+        table.find(needed)
+        return table
+
+    def scores(self, table: Table) -> np.ndarray:
+        """(rows, outputs) scores of a table. What was odd in it is left in its notes."""
+        scores = self.encoder.design(self.encoder.read(table)).scores(self.coef, self.intercept)
+        if self.offset:
+            scores += exact_numbers(table, self.offset, "the offset")[:, None]
+        return scores
+
+    def _scores(self, data: Any, reading: dict[str, Any]) -> np.ndarray:
+        row = data[0] if type(data) is list and len(data) == 1 else data
+        if isinstance(row, str) and row is not data and len(self.encoder.names) == 1:
+            row = {self.encoder.names[0]: row}
+        if (
+            type(row) is dict
+            and not (self.offset or reading)
+            and (terms := self.encoder.encode_row(row))
+        ):
+            return (np.dot(terms[1], self.coef.take(terms[0], axis=0)) + self.intercept)[None]
+        table = self.read(data, **reading)
+        scores = self.scores(table)
+        table.notes.warn()
+        return scores
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file. An earlier file stays whole until the new one is."""
+        state = {
+            "target": asdict(self.target),
+            "columns": self.encoder.state(),
+            "report": asdict(self.report) | {"seconds": None},
+        }
+        write_state(path, state | {name: getattr(self, name) for name in _PLAIN}, self.inputs)
+
+    def __repr__(self) -> str:
+        return text.summary(self)
+
+    def _repr_html_(self) -> str:
+        from ogive.model.page import notebook_card
+
+        return notebook_card(self)
+
+
+_PLAIN = ("coef", "intercept", "spreads", "baseline", "weight", "offset")
+
+
+def load(path: PathLike) -> Model:
+    """Read a model that `Model.save` or `ogive fit` wrote. Nothing in the file is executed."""
+    return read_state(os.path.expanduser(path), _restore)
+
+
+def _restore(state: dict[str, Any]) -> Model:
+    encoder, target = Encoder.restore(state["columns"]), Target(**state["target"])
+    model = Model(
+        encoder, target, report=Report(**state["report"]), **{name: state[name] for name in _PLAIN}
+    )
+    classes = 1 if model.classes is None else len(model.classes)
+    outputs, width = classes if classes > 2 else 1, encoder.width
+    shapes = [array.shape for array in (model.coef, model.intercept, model.spreads, model.baseline)]
+    if shapes != [(width, outputs), (outputs,), (width,), (classes,)]:
+        raise ValueError("its weights do not match its columns and classes")
+    if not (np.isfinite(model.coef).all() and np.isfinite(model.intercept).all()):
+        raise ValueError("its weights are not finite")
+    return model
+
+
+def _frame(columns: dict[str, Any], table: Table | None = None, data: Any = None) -> "pd.DataFrame":
+    import pandas as pd
+
+    if table is not None:
+        table.notes.warn()
+    plain = {name: c if isinstance(c, np.ndarray) else c.to_pandas() for name, c in columns.items()}
+    frame = pd.DataFrame(plain)
+    return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame

@@ -1,0 +1,1 @@
+"""Files and frames to Arrow columns, and their cells to numbers, dates and labels."""

@@ -1,0 +1,76 @@
+"""Moves between Arrow, NumPy and Python.
+
+pyarrow's own `array`, `scalar` and `to_numpy` import pandas, as does a Python value given to a
+compute function. That takes longer than a small fit, so these go through buffers.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Array = Any  # a pyarrow Array or ChunkedArray
+
+
+def is_text(array: Array) -> bool:
+    return pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
+
+
+def is_number(array: Array) -> bool:
+    return pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
+
+
+def whole(array: Array) -> pa.Array:
+    """The array in one piece."""
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    if array.num_chunks < 2:
+        return array.chunk(0) if array.num_chunks else pa.nulls(0, array.type)
+    return pa.concat_arrays(array.chunks)
+
+
+def to_numpy(array: Array, dtype: Any = np.float64, fill: float = np.nan) -> np.ndarray:
+    """The values as `dtype`, with `fill` for nulls. The result may be a read-only view."""
+    array = whole(array.cast(pa.from_numpy_dtype(dtype), safe=False))
+    if array.null_count == len(array):
+        return np.full(len(array), fill, dtype)
+    values = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
+    values.setflags(write=False)
+    return np.where(to_mask(array.is_valid()), values, fill) if array.null_count else values
+
+
+def to_mask(array: Array) -> np.ndarray:
+    """Booleans, with False for nulls."""
+    return to_numpy(array, np.uint8, 0).view(bool)
+
+
+def from_numpy(values: np.ndarray) -> pa.Array:
+    """Numbers as an Arrow array that shares their memory."""
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def from_strings(strings: Sequence[str]) -> pa.Array:
+    encoded = [string.encode(errors="replace") for string in strings]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
+
+
+def take(array: Array, rows: np.ndarray) -> Array:
+    return array.take(from_numpy(rows))
+
+
+def matches(array: Array, pattern: str) -> np.ndarray:
+    return to_mask(pc.match_substring_regex(array, pattern, ignore_case=True))
+
+
+def factorize(array: Array) -> tuple[list[Any], np.ndarray]:
+    """The distinct values, and each row's index among them. Null is the last value, None."""
+    if pa.types.is_null(array.type):
+        return [None], np.zeros(len(array), np.int32)
+    encoded = whole(pc.dictionary_encode(array))
+    values = encoded.dictionary.to_pylist()
+    return [*values, None], to_numpy(encoded.indices, np.int32, len(values))

@@ -1,0 +1,135 @@
+"""Tells a file's format by its content, and reads those that are not delimited text."""
+
+import io
+import json
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ogive.errors import InputError
+from ogive.read import arrow
+from ogive.read.cells import fold, quote
+from ogive.read.delimited import read_delimited, read_rows
+from ogive.read.files import File
+from ogive.read.frames import record_columns
+from ogive.read.layout import HEAD_ROWS, tidy
+from ogive.read.table import Table, plain_columns
+
+LIBSVM_TARGET, LIBSVM_FEATURES = "label", "features"
+
+_VALUE = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_LIBSVM_ROW = rf"{_VALUE}(?:[ \t]+\d{{1,9}}:{_VALUE})*"
+_LIBSVM_START = re.compile(rf"(?:\s|#.*\n|{_VALUE}[ \r]*\n)*+[-+\d.,]+[ \t]+(?:\d+|qid):{_VALUE}\s")
+_LINES_BYTES = 8 << 20
+
+
+def read_file(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Table]:
+    """The file's batches: `blank` with columns. At least one comes, even with no rows."""
+    if file.magic.startswith(b"PAR1"):
+        return _parquet(file, blank)
+    if file.magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return tidy(_workbook(file, blank, wanted))
+    if file.encoding.startswith("windows"):
+        blank.notes.remark(f"{file.name} is not UTF-8; it is read as {file.encoding} (--encoding)")
+    if re.match(r'\s*(\[\s*)?\{\s*["}]', file.head):
+        return _json(file, blank)
+    if _LIBSVM_START.match(file.head[:10_000] + "\n"):
+        return _libsvm(file, blank)
+    return tidy(read_delimited(file, blank, wanted))
+
+
+def _parquet(file: File, blank: Table) -> Iterator[Table]:
+    import pyarrow.parquet
+
+    with file.raw() as stream:
+        parquet = pyarrow.parquet.ParquetFile(stream)
+        # pandas stores a frame's index as a column.
+        names = [n for n in parquet.schema_arrow.names if not n.startswith("__index_level_")]
+        if not parquet.metadata.num_rows:
+            yield replace(blank, columns=plain_columns(parquet.read(names)))
+        for batch in parquet.iter_batches(max(1024, 4_000_000 // len(names)), columns=names):
+            yield replace(blank, columns=plain_columns(batch))
+
+
+def _workbook(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Table]:
+    import python_calamine as calamine
+
+    def cells(sheet: str, rows: int | None = None) -> Iterator[list[str]]:
+        values = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False, nrows=rows)
+        return ([str(value) for value in row] for row in values)
+
+    def hits(sheet: str) -> tuple[int, bool]:
+        found = {fold(cell) for row in cells(sheet, HEAD_ROWS) for cell in row} - {""}
+        return len(found.intersection(map(fold, wanted))), bool(found)
+
+    try:
+        with file.raw() as stream:
+            book = calamine.load_workbook(io.BytesIO(stream.read()))
+        sheet = book.sheet_names[0]
+        if len(book.sheet_names) > 1:
+            sheet = max(book.sheet_names, key=hits)
+            blank.notes.remark(f"of {len(book.sheet_names)} sheets, {quote(sheet)} is read")
+        rows = cells(sheet)
+    except calamine.CalamineError as error:
+        raise InputError(f"it is not a workbook that can be opened ({error})") from None
+    # A workbook stores the heading 2024 as the number 2024.0.
+    return read_rows(([cell.removesuffix(".0") for cell in row] for row in rows), blank, wanted)
+
+
+def _lines(file: File) -> Iterator[tuple[int, list[str]]]:
+    """Runs of lines, each with the number of its first."""
+    with io.TextIOWrapper(file.text(), "utf-8") as text:
+        number = 1
+        while lines := text.readlines(_LINES_BYTES):
+            yield number, lines
+            number += len(lines)
+
+
+def _json(file: File, blank: Table) -> Iterator[Table]:
+    from pyarrow.json import read_json
+
+    if file.head.lstrip().startswith("["):
+        with file.text() as stream:
+            yield replace(blank, columns=record_columns(_records(stream.read().decode(), 1)))
+        return
+    for first, lines in _lines(file):
+        try:
+            columns = plain_columns(read_json(pa.BufferReader("".join(lines).encode())))
+        except pa.ArrowInvalid:  # Arrow wants one type in a column, so "NA" among numbers stops it
+            numbered = enumerate(lines, first)
+            rows = [_records(f"[{line.strip()}]", number) for number, line in numbered]
+            columns = record_columns([record for row in rows for record in row])
+        yield replace(blank, columns=columns)
+
+
+def _records(text: str, first_line: int) -> list[Any]:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line = first_line + error.lineno - 1
+        raise InputError(f"line {line} is not valid JSON: {error.msg}") from None
+
+
+def _libsvm(file: File, blank: Table) -> Iterator[Table]:
+    """Rows of `label index:value ...`, as a column of labels and a column of maps."""
+    for first, lines in _lines(file):
+        rows = arrow.from_strings([line.partition("#")[0].strip() for line in lines])
+        if len(bad := np.flatnonzero(~arrow.matches(rows, f"^({_LIBSVM_ROW})?$"))):
+            raise InputError(
+                f"line {first + bad[0]}, {quote(lines[bad[0]].strip())}, is not one label "
+                "followed by index:value pairs"
+            )
+        rows = arrow.take(rows, np.flatnonzero(arrow.to_numpy(pc.binary_length(rows))))
+        words = pc.ascii_split_whitespace(pc.replace_substring(rows, ":", " "))
+        starts = arrow.to_numpy(words.offsets, np.int32, 0)
+        pairs = np.delete(arrow.to_numpy(words.values), starts[:-1])
+        offsets = (starts - np.arange(len(starts), dtype=np.int32)) // 2
+        parts = (offsets, pairs[::2].astype(np.int32), pairs[1::2])
+        features = pa.MapArray.from_arrays(*map(arrow.from_numpy, parts))
+        labels = arrow.take(words.values, starts[:-1])
+        yield replace(blank, columns={LIBSVM_TARGET: labels, LIBSVM_FEATURES: features})

@@ -1,0 +1,86 @@
+"""Data that is already in memory, as Arrow columns."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ogive.errors import InputError
+from ogive.read import arrow
+from ogive.read.cells import spell
+from ogive.read.table import plain_columns, unique_names
+
+
+def frame_columns(data: Any, wanted: Collection[str]) -> dict[str, arrow.Array]:
+    """Columns of a frame, a dict of columns or of cells, a list of dicts, or a list of values."""
+    library = type(data).__module__.partition(".")[0]
+    if library == "polars" and hasattr(data, "collect"):
+        data = data.collect()
+    if getattr(data, "ndim", 0) == 2 and library in ("pandas", "geopandas"):
+        return _columns(list(data.items()))
+    if isinstance(data, Mapping):
+        is_row = all(np.ndim(value) == 0 for value in data.values())
+        return record_columns([data]) if is_row else _columns(list(data.items()))
+    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):
+        return plain_columns(pa.table(data))
+    if isinstance(data, pa.RecordBatchReader):
+        return plain_columns(data.read_all())
+    if isinstance(data, Sequence) and (not data or isinstance(data[0], Mapping)):
+        return record_columns(data) if data else {name: pa.nulls(0) for name in wanted}
+    if (
+        isinstance(data, Sequence | pa.Array | pa.ChunkedArray)
+        or len(getattr(data, "shape", ())) == 1
+    ):
+        if len(wanted) == 1:
+            return _columns([(*wanted, data)])
+        raise InputError("a list of values serves a model of one column; give dicts or a frame")
+    raise InputError(
+        f"a {type(data).__name__} has no named columns; give a path, a frame, a dict of columns "
+        "or a list of dicts (arrays go to LogisticRegression and LinearRegression)"
+    )
+
+
+def record_columns(records: Sequence[Any]) -> dict[str, arrow.Array]:
+    """Columns of a list of dicts. A key that a record lacks is a missing value."""
+    columns: dict[str, list[Any]] = {}
+    for row, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise InputError(f"record {row + 1} is a {type(record).__name__}, not named values")
+        for name, value in _flat(record):
+            if name not in columns:
+                columns[name] = [None] * len(records)
+            columns[name][row] = value
+    return _columns(list(columns.items()))
+
+
+def _flat(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _columns(items: list[tuple[Any, Any]]) -> dict[str, arrow.Array]:
+    names, arrays = unique_names(name for name, _ in items), [_array(v) for _, v in items]
+    if len({*map(len, arrays)}) > 1:
+        sizes = ", ".join(f"{name!r} {len(a)}" for name, a in zip(names, arrays, strict=True))
+        raise InputError(f"the columns differ in length: {sizes}")
+    return plain_columns(pa.table(arrays, names=names))
+
+
+def _array(values: Any) -> arrow.Array:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    try:
+        array = pa.array(values, from_pandas=True)
+        if not isinstance(array.type, pa.BaseExtensionType) and not (
+            pa.types.is_dictionary(array.type)
+            and isinstance(array.type.value_type, pa.BaseExtensionType)
+        ):
+            return array
+    except (pa.ArrowException, OverflowError, UnicodeError, TypeError):
+        pass
+    # Mixed types, periods and intervals are read as their text, like the cells of a file.
+    return arrow.from_strings([v if isinstance(v, str) else spell(v) for v in values])

@@ -1,0 +1,149 @@
+"""Rows as named Arrow columns, with what is needed to tell a user about one of their cells."""
+
+import difflib
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ogive.errors import DataWarning, InputError
+from ogive.read import arrow
+from ogive.read.cells import fold, quote
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The user's answers to what a file can leave open."""
+
+    decimal: str | None = None
+    day_first: bool | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"decimal is '.' or ',', not {self.decimal!r}")
+
+
+@dataclass
+class Notes:
+    """What was noticed while reading. All the batches of one input share one."""
+
+    remarks: list[str] = field(default_factory=list)
+    faults: dict[str, tuple[int, str]] = field(default_factory=dict)
+
+    def remark(self, text: str) -> None:
+        """Record a choice that loses nothing."""
+        if text not in self.remarks:
+            self.remarks.append(text)
+
+    def fault(self, what: str, count: int, first: str) -> None:
+        """Count cells or rows that were not used as they stand, and keep the first as example."""
+        before, example = self.faults.get(what, (0, first))
+        self.faults[what] = (before + count, example)
+
+    def fault_lines(self) -> list[str]:
+        return [f"{what}: {n:,} (first: {first})" for what, (n, first) in self.faults.items()]
+
+    def warn(self) -> None:
+        for line in self.fault_lines():
+            warnings.warn(line, DataWarning, stacklevel=3)
+
+
+@dataclass(frozen=True)
+class Table:
+    """All the rows of an input, or one batch. A text file's cells are still strings."""
+
+    columns: dict[str, arrow.Array]
+    origin: str = "the data"
+    options: ReadOptions = ReadOptions()
+    notes: Notes = field(default_factory=Notes)
+    decimal: str | None = "."  # the mark that the file's numbers show; None if they leave it open
+    from_file: bool = False
+    positions: range | np.ndarray | None = None  # of these rows in the input; None is 0, 1, 2...
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def __getitem__(self, name: str) -> arrow.Array:
+        return self.columns[name] if name in self.columns else self.columns[self.find([name])[0]]
+
+    def lookup(self, name: str) -> str | None:
+        """The column of this name, or else the only one that differs in case or spacing alone."""
+        if name in self.columns:
+            return name
+        alike = [column for column in self.columns if fold(column) == fold(name)]
+        return alike[0] if len(alike) == 1 else None
+
+    def find(self, names: Iterable[str]) -> list[str]:
+        """The table's own spelling of each name. Absent ones are an error that lists them."""
+        found = {name: self.lookup(name) for name in names}
+        if absent := [name for name, column in found.items() if column is None]:
+            close = difflib.get_close_matches(absent[0], self.columns, 1)
+            hint = f" (did you mean {quote(close[0])}?)" if close else ""
+            raise InputError(
+                f"{self.origin} has no column {listed(absent)}{hint}; "
+                f"its columns are {listed(list(self.columns))}"
+            )
+        return [column for column in found.values() if column is not None]
+
+    def row_numbers(self) -> np.ndarray:
+        """Each row's place in the input, from 0."""
+        return np.arange(len(self)) if self.positions is None else np.asarray(self.positions)
+
+    def take(self, rows: np.ndarray) -> "Table":
+        columns = {name: arrow.take(column, rows) for name, column in self.columns.items()}
+        return replace(self, columns=columns, positions=self.row_numbers()[rows])
+
+    def head(self, size: int) -> "Table":
+        columns = {name: column[:size] for name, column in self.columns.items()}
+        return replace(self, columns=columns, positions=self.row_numbers()[:size])
+
+    def cell(self, name: str, row: Any) -> str:
+        """Words that lead a user to one cell."""
+        value = self[name][int(row)].as_py()
+        place = row if self.positions is None else self.positions[row]
+        shown = "an empty cell" if value in (None, "") else quote(str(value))
+        return f"{shown} in data row {place + 1}"
+
+
+def listed(names: list[str], limit: int = 20) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(quote, names[:limit])) + more
+
+
+def unique_names(names: Iterable[Any]) -> list[str]:
+    """Trimmed names, with blank ones named by position and repeated ones numbered."""
+    taken: dict[str, None] = {}
+    for position, raw in enumerate(names, 1):
+        name = str(raw).strip() or f"column{position}"
+        taken[f"{name}_{position}" if name in taken else name] = None
+        while len(taken) < position:
+            name += "_"
+            taken[name] = None
+    return list(taken)
+
+
+def plain_columns(batch: pa.Table | pa.RecordBatch) -> dict[str, arrow.Array]:
+    """The columns of an Arrow table in the few types that the rest of the library reads."""
+    while any(pa.types.is_struct(column.type) for column in batch.columns):
+        batch = pa.table(batch).flatten()
+    return dict(zip(unique_names(batch.column_names), map(_plain, batch.columns), strict=True))
+
+
+def _plain(column: arrow.Array) -> arrow.Array:
+    kind, types = column.type, pa.types
+    if types.is_dictionary(kind):
+        # Codes are kept: they say that the column is a category, and are quick to read.
+        values = _plain(pa.nulls(0, kind.value_type)).type
+        return column.cast(pa.dictionary(pa.int32(), values))
+    if types.is_string(kind) or types.is_string_view(kind) or types.is_time(kind):
+        return column.cast(pa.large_string())
+    if types.is_duration(kind):
+        seconds = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}[kind.unit]
+        return arrow.from_numpy(arrow.to_numpy(column.cast(pa.int64())) * seconds)
+    if types.is_decimal(kind) or types.is_float16(kind):
+        return column.cast(pa.float64())
+    return column

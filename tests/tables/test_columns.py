@@ -1,0 +1,176 @@
+"""Roles, encodings and the target rule."""
+
+from functools import reduce
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ogive
+from ogive.encode.column import merge
+from ogive.encode.encoder import Encoder
+from ogive.encode.kinds import typed_column
+from ogive.encode.roles import Choices, assign_roles
+from ogive.read.dates import read_date
+from ogive.read.numbers import read_number
+from ogive.read.source import read_table
+
+SIZE = 200
+RANDOM = np.random.default_rng(1)
+BASE = {"z": RANDOM.normal(size=SIZE), "y": np.arange(SIZE) % 2}
+AMOUNTS = RANDOM.normal(50, 9, SIZE).round(2).astype(str).tolist()
+
+
+def cycle(*values):
+    return list(np.resize(np.array(values, object), SIZE))
+
+
+def column(name, values, **options):
+    return ogive.fit({name: values, **BASE}, "y", alpha=1, **options).encoder.columns[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "role"),
+    [
+        ("area", cycle("02134", "10001", "94105"), "category"),
+        ("ZipCode", cycle(12134, 10001, 94105), "category"),
+        ("store_id", cycle(1, 2, 3), "category"),
+        ("account", RANDOM.integers(4e11, 9e11, SIZE), "ignored"),
+        ("card", [str(4 * 10**21 + 7**n % 10**20) for n in range(30, 30 + SIZE)], "ignored"),
+        ("Obs", np.arange(SIZE) + 1, "ignored"),
+        ("ref", [f"A{n}x" for n in range(SIZE)], "ignored"),
+        ("same", cycle(0.1), "ignored"),
+        ("time", np.arange(SIZE), "number"),
+        ("stamp", RANDOM.integers(1.6e9, 1.7e9, SIZE), "number"),
+        ("paid", RANDOM.integers(0, 1e10, SIZE), "number"),
+        ("share", cycle("5%", "12.5 %", "-"), "number"),
+        ("children", cycle("0", "1", "2", "3+"), "category"),
+        ("school", cycle("9th", "11th", "Masters"), "category"),
+        ("version", cycle("1.2.10", "1.3.11"), "category"),
+        ("when", cycle("2024-03-01T10:00:00+01:00", "5 May 2023 1:30 PM"), "date"),
+    ],
+)
+def test_role(name, values, role):
+    assert column(name, values).role == role
+
+
+def test_roles_can_be_set():
+    assert column("rank", cycle(1, 2, 3), categorical="Rank").levels == ["1", "2", "3"]
+    assert column("id", np.arange(SIZE), numeric=["id"]).role == "number"
+    assert column("a", AMOUNTS, ignore=["a"]).role == "ignored"
+    assert column("a", AMOUNTS, features=["z"]).role == "ignored"
+    with pytest.raises(ogive.InputError, match="both ignore and numeric"):
+        column("a", AMOUNTS, ignore="a", numeric="a")
+    with pytest.raises(ogive.InputError, match="did you mean 'amount'"):
+        column("amount", AMOUNTS, ignore="amuont")
+
+
+@pytest.mark.parametrize("cell", ["about 5", "#DIV/0!", "inf", "1.5k", "12..5"])
+def test_one_bad_cell_is_named_and_makes_no_category(cell):
+    with pytest.warns(ogive.DataWarning, match=f"'a' .*: 1 .*'{cell}' in data row 8"):
+        found = column("a", [*AMOUNTS[:7], cell, *AMOUNTS[8:]])
+    assert found.mean == pytest.approx(np.delete(np.array(AMOUNTS, float), 7).mean())
+
+
+def test_levels_merge_by_case_only_where_case_says_nothing():
+    assert column("a", cycle("Male", "Male", "MALE ", "F", "F", "f", "?", "")).levels == [
+        "",
+        "F",
+        "Male",
+    ]
+    assert column("a", cycle("AA", "Aa", "aa")).levels == ["AA", "Aa", "aa"]
+    assert column("a", cycle("NA", "EU", "AS", "")).levels == ["", "AS", "EU", "NA"]
+
+
+def test_codes_match_after_another_program_made_them_numbers():
+    model = ogive.fit({"zip": cycle("02134", "10001"), **BASE}, "y", alpha=0.1)
+    assert model.predict({"zip": [2134.0, 10001.0], "z": [0, 0]}).tolist() == [0, 1]
+
+
+@given(st.decimals(-1e9, 1e9, places=2), st.sampled_from([",.", ".,", " ,", "'.", "\u00a0,"]))
+def test_grouped_numbers(value, marks):
+    text = f"{value:,}".translate(str.maketrans(",.", marks))
+    assert read_number(text).values == {marks[1]: float(value)}
+
+
+@given(
+    st.datetimes(pd.Timestamp("1970").to_pydatetime(), pd.Timestamp("2060").to_pydatetime()),
+    st.sampled_from(
+        ["%Y/%m/%d %H:%M", "%d.%m.%Y %H:%M", "%a, %d %b %Y %H:%M", "%B %d, %Y %I:%M %p"]
+    ),
+)
+def test_written_dates(moment, form):
+    seconds = pd.Timestamp(moment).floor("min").timestamp()
+    assert read_date(moment.strftime(form)) == {True: seconds, False: seconds}
+
+
+def test_stored_order_of_day_and_month_is_held_to():
+    model = ogive.fit({"d": cycle("25/01/2024", "01/02/2024"), **BASE}, "y", alpha=0.1)
+    rows = {"d": ["01/02/2024", "2024-02-01"], "z": [0, 0]}
+    assert np.ptp(model.decision_function(rows)) == 0
+    with pytest.raises(ogive.InputError, match=r"read day first, which '01/25/2024'"):
+        model.predict({"d": "01/25/2024", "z": 0})
+
+
+def test_scans_of_batches_merge_to_the_whole(orders):
+    table = read_table(orders.sort_values("city"))
+    draft = Encoder(assign_roles(table, Choices(), ["bought"]))
+    batches = [table.take(rows) for rows in np.array_split(np.arange(len(table)), 7)]
+    merged = draft.freeze(reduce(merge, (draft.scan(draft.parse(b), None) for b in batches)))
+    for ours, whole in zip(merged.state(), draft.learn(table, None)[0].state(), strict=True):
+        for key, value in whole.items():
+            assert ours[key] == (pytest.approx(value) if isinstance(value, float) else value)
+
+
+def test_typed_columns(write):
+    table = read_table(write("id;a;b;d\n1;1,5;x;2024-01-02\n2;NA;;\n3;2;X ;2024-01-03\n"))
+    np.testing.assert_equal(typed_column(table, "a"), [1.5, np.nan, 2])
+    assert typed_column(table, "id").tolist() == [1, 2, 3]
+    assert typed_column(table, "d").astype("M8[D]").astype(str)[:2].tolist() == [
+        "2024-01-02",
+        "NaT",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "loss", "classes"),
+    [
+        (cycle(2.5, -1.0), "logistic", [-1.0, 2.5]),
+        (cycle(True, False), "logistic", [False, True]),
+        (cycle("b", "a", "c", None), "softmax", ["a", "b", "c"]),
+        (cycle("1", "2", "10"), "softmax", ["1", "10", "2"]),
+        (cycle(*range(0, 100, 5)), "softmax", list(range(0, 100, 5))),
+        (pd.Categorical(cycle(*range(30))), "softmax", list(range(30))),
+        (cycle(*range(0, 105, 5)), "squared", None),
+        (cycle(0.5, 1.0, 2.0), "squared", None),
+        (AMOUNTS, "squared", None),
+    ],
+)
+def test_target_rule(values, loss, classes):
+    model = ogive.fit({"z": BASE["z"], "y": values}, "y", alpha=1)
+    assert model.loss == loss
+    assert repr(None if model.classes is None else model.classes.tolist()) == repr(classes)
+
+
+def test_labels_keep_their_type(write):
+    frame = pd.DataFrame(BASE).astype({"y": "int8"})
+    assert ogive.fit(frame, "y", alpha=1).predict(frame).dtype == np.int8
+    path = write("z,y\n1,10\n2,9.0\n3,9\n4,10\n")
+    assert repr(ogive.fit(path, "y", alpha=1).classes.tolist()) == "[9, 10]"
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        (cycle(*range(1, 31)), "--loss squared or --loss softmax"),
+        (cycle("a"), "only one value"),
+        (cycle(None), "no values"),
+        ([*AMOUNTS[:-1], "high"], "'high' in data row 200"),
+        ([f"n{n}" for n in range(SIZE)], "nearly one for each row"),
+    ],
+)
+def test_doubtful_target_is_refused(values, cause):
+    with pytest.raises(ogive.InputError, match=cause):
+        ogive.fit({"z": BASE["z"], "y": values}, "y", alpha=1)

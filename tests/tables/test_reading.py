@@ -1,0 +1,213 @@
+"""Files as people save them give the clean table's model."""
+
+import gzip
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.datasets import dump_svmlight_file
+
+import ogive
+from ogive.read import delimited
+from ogive.read.source import Source, read_table
+
+
+def csv(frame, **options):
+    return frame.to_csv(index=False, **options)
+
+
+def below_header(frame, line):
+    return csv(frame).replace("\n", f"\n{line}\n", 1)
+
+
+def amounts(frame, form):
+    return frame.assign(amount=frame.amount.map(form))
+
+
+def european(amount):
+    return f"{amount:,.2f}".translate(str.maketrans(",.", ".,"))
+
+
+def dated(frame, form):
+    return csv(frame.assign(day=frame.day.dt.strftime(form)))
+
+
+SAVED = {
+    "plain": csv,
+    "gzip": lambda f: gzip.compress(csv(f).encode()),
+    "tabs": lambda f: csv(f, sep="\t"),
+    "pipes": lambda f: csv(f, sep="|"),
+    "spaces": lambda f: csv(f, sep=" ", na_rep="NA"),
+    "decimal commas": lambda f: csv(f, sep=";", decimal=","),
+    "quoted decimal commas": lambda f: csv(f, decimal=","),
+    "thousands points": lambda f: csv(amounts(f, european), sep=";", decimal=","),
+    "currency": lambda f: csv(amounts(f, "${:,.2f}".format)),
+    "unit": lambda f: csv(amounts(f, "{} kg".format)),
+    "byte-order mark": lambda f: csv(f).encode("utf-8-sig"),
+    "UTF-16": lambda f: csv(f, sep="\t").encode("utf-16"),
+    "Windows-1252": lambda f: csv(f).encode("cp1252"),
+    "mixed line ends": lambda f: csv(f).replace("\n", "\r", 30).replace("\n", "\r\n", 30),
+    "blank lines": lambda f: "\n" + below_header(f, "\n  ") + ",,,,,\n\n",
+    "title": lambda f: "Orders,,,,,\nExported,2024-01-01\n,,,,,\n" + csv(f),
+    "two headers": lambda f: "Order,,Customer,,,\n" + csv(f),
+    "units row": lambda f: below_header(f, ",EUR,years,,,"),
+    "repeated header": lambda f: csv(f[:50]) + csv(f[50:]),
+    "padded": lambda f: csv(f).replace(",", " , "),
+    "padded quotes": lambda f: csv(f, quoting=1).replace('","', '", "'),
+    "trailing separator": lambda f: csv(f).replace("\n", ",\n").replace(",\n", "\n", 1),
+    "row names": lambda f: f.to_csv().removeprefix(","),
+    "letter case": lambda f: csv(f).replace("Oslo", "OSLO", 5).replace("bought", "Bought"),
+    "gap marks": lambda f: csv(f, na_rep="n/a").replace("n/a", "?", 1),
+    "day first": lambda f: dated(f, "%d/%m/%Y"),
+    "month first": lambda f: dated(f, "%m/%d/%y"),
+    "month names": lambda f: dated(f, "%b %d, %Y"),
+    "JSON Lines": lambda f: f.to_json(orient="records", lines=True, date_format="iso"),
+    "JSON": lambda f: f.to_json(orient="records", date_format="iso"),
+    "JSON of mixed types": lambda f: SAVED["JSON Lines"](f).replace("null", '"NA"'),
+    "Parquet": lambda f: f.set_axis(f.index[::-1].tolist()).to_parquet(),
+}
+
+
+@pytest.mark.parametrize("way", SAVED)
+def test_saved_file_gives_the_clean_model_and_predictions(way, orders, model, write):
+    path = write(SAVED[way](orders))
+    expected = model.decision_function(orders)
+    assert ogive.fit(path, "bought", alpha=0.02).decision_function(orders) == pytest.approx(
+        expected
+    )
+    if way not in ("currency", "unit"):
+        assert model.decision_function(path) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pl.from_pandas,
+        lambda f: pl.from_pandas(f).with_columns(pl.col("city").cast(pl.Categorical)).lazy(),
+        pa.Table.from_pandas,
+        lambda f: f.convert_dtypes(),
+        lambda f: f.astype({"city": "category", "amount": object}),
+        lambda f: f.assign(day=f.day.dt.tz_localize("Asia/Tokyo")),
+        lambda f: f.to_dict("records"),
+        lambda f: f.to_dict("list"),
+    ],
+)
+def test_frames_agree(convert, orders, model):
+    assert ogive.fit(convert(orders), "bought", alpha=0.02).coef == pytest.approx(model.coef)
+
+
+def test_workbook_sheet_with_the_target_is_read(orders, model, tmp_path):
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        pd.DataFrame({"About": ["Orders of 2024"]}).to_excel(book, sheet_name="Cover", index=False)
+        orders.to_excel(book, sheet_name="Orders", startrow=2, startcol=1, index=False)
+    assert ogive.fit(tmp_path / "book.xlsx", "bought", alpha=0.02).coef == pytest.approx(model.coef)
+
+
+def test_glob_matches_columns_by_name(orders, model, write, tmp_path):
+    write(csv(orders[:70]), "part1.csv")
+    write(csv(orders[70:].iloc[:, ::-1].rename(columns=str.upper)), "part2.csv")
+    assert model.predict_proba(tmp_path / "part*.csv") == pytest.approx(model.predict_proba(orders))
+    write(csv(orders.drop(columns="age")), "part3.csv")
+    with pytest.raises(ogive.InputError, match="only one has the column 'age'"):
+        model.predict(tmp_path / "part*.csv")
+
+
+@pytest.mark.parametrize(
+    "foot", ["Total,{},,,,", ",{},,,,", "Total,{}", "Source: the till", "Source: till,,,,,"]
+)
+def test_totals_and_notes_are_not_data(foot, orders, model, write):
+    path = write(csv(orders) + foot.format(round(orders.amount.sum(), 2)) + "\n")
+    with pytest.warns(ogive.DataWarning, match="totals or notes"):
+        assert len(model.predict(path)) == len(orders)
+
+
+def test_a_last_row_that_is_data_stays(write):
+    assert len(read_table(write("kind,x\n" + "total,1\npart,2\n" * 3 + "total,3\n"))) == 7
+    assert len(read_table(write("x,y\n" + "0,1\n" * 9 + "1,0\n1,1\n"))) == 11
+
+
+def test_unquoted_tabs_keep_their_rows(write):
+    texts = ["plain", '"Open quote', "middle, of it", 'a 5" nail', '"Whole" and more']
+    path = write("label\ttext\n" + "".join(f"a\t{text}\n" for text in texts))
+    assert read_table(path)["text"].to_pylist() == texts
+
+
+def test_one_column_is_not_split_at_its_commas(write):
+    path = write("text\ngood, cheap\nbad, dear\nfine, really\n")
+    assert read_table(path, ["text"])["text"].to_pylist()[0] == "good, cheap"
+
+
+def test_file_without_a_header_keeps_its_first_row(write):
+    table = read_table(write("5.1,3.5,setosa\n4.9,3.0,setosa\n6.3,3.3,virginica\n"))
+    assert (len(table), list(table.columns)) == (3, ["column1", "column2", "column3"])
+
+
+def test_a_label_is_not_taken_for_a_header(write):
+    with pytest.raises(ogive.InputError, match="no column 'spam'"):
+        ogive.fit(write("label,size\nham,1\nspam,2\nham,3\nspam,4\n"), "spam", alpha=1)
+
+
+@given(
+    st.lists(st.text('ab ,;"\n\té', min_size=1, max_size=8), min_size=3, max_size=12),
+    st.sampled_from(",;\t"),
+)
+def test_whatever_pandas_writes_is_read_back(tmp_path_factory, texts, separator):
+    path = tmp_path_factory.getbasetemp() / "round.csv"
+    pd.DataFrame({"x": 1.5, "text": texts, "y": 2}).to_csv(path, sep=separator, index=False)
+    assert read_table(path, ["y"])["text"].to_pylist() == texts
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("", "empty"),
+        ("a,b,y\n", "no rows"),
+        ("a,b,y\n" + "1,2,3\n" * 5 + "4,5\n", "line 7, '4, 5', has 2 cells"),
+        ('y,a\n1,"x, y"\n0,"open\n1,b\n0,c\n', "line 3 opens a quote"),
+        ("a;y\n1,250;0\n3,500;1\n", "'1,250' in data row 1 can be read with a decimal comma"),
+        ("d,y\n01/02/2024,0\n03/04/2024,1\n", "'01/02/2024' in data row 1 .* --day-first"),
+        ("d,y\n13/02/2024,0\n03/14/2024,1\n", "mixes orders"),
+        ('{"a": 1, "y": 0}\n{"a": \n', "line 2 is not valid JSON"),
+        ("1 1:2\n0,1 2:3\n", "line 2"),
+        (b"PAR1 cut short", "cannot read"),
+        (b"PK\x03\x04 cut short", "not a workbook"),
+        (gzip.compress(b"a,y\n1,0\n" * 99)[:-20], "cannot read"),
+    ],
+)
+def test_unreadable_or_ambiguous_file_names_the_cause(content, cause, write):
+    with pytest.raises(ogive.InputError, match=cause):
+        ogive.fit(write(content), "y", alpha=1)
+
+
+def test_options_settle_what_is_ambiguous(write):
+    path = write("a;d;y\n1,250;01/02/2024;0\n3,500;03/02/2024;1\n")
+    number, date = ogive.fit(path, "y", alpha=1, decimal=",", day_first=True).encoder.used
+    assert number.mean == 2.375
+    assert np.datetime64(int(date.mean), "D") == np.datetime64("2024-02-02")
+
+
+def test_batches_cover_the_file_and_grow_for_a_long_row(write, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 200)
+    texts = ["short"] * 100 + ["long " * 200] + ["short"] * 100
+    batches = list(Source(write(csv(pd.DataFrame({"i": range(201), "t": texts})))).batches())
+    assert len(batches) > 2
+    assert [int(i) for batch in batches for i in batch["i"].to_pylist()] == list(range(201))
+    assert [row for batch in batches for row in batch.positions] == list(range(201))
+
+
+def test_libsvm_matches_the_same_numbers_as_lists(write, tmp_path):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(60, 5)).round(3) * (random.random((60, 5)) < 0.4)
+    y = np.where(X.sum(axis=1) > 0, 1, -1)
+    dump_svmlight_file(X, y, str(tmp_path / "rows.txt"), comment="a comment")
+    model = ogive.fit(tmp_path / "rows.txt", alpha=0.01)
+    intercept, *weights = model.weights().weight
+    assert model.decision_function(tmp_path / "rows.txt") == pytest.approx(X @ weights + intercept)
+    lists = write("".join(json.dumps({"features": row}) + "\n" for row in X.tolist()))
+    assert model.decision_function(lists) == pytest.approx(X @ weights + intercept)
+    assert model.decision_function(write("1 2:1 99:5\n")) == pytest.approx(weights[2] + intercept)
