@@ -62,9 +62,11 @@ def _class_code(target: Target, label: Any) -> int:
 def optimise(
     problem: Problem, penalty: Penalty, settings: Settings, groups: np.ndarray | None
 ) -> Found:
-    if penalty.alpha == "auto" or penalty.l1_ratio:
-        raise InputError("give alpha as a number, with l1_ratio 0")
-    objective = Objective(MemorySource(problem.block), problem.loss, penalty.alpha)
+    if penalty.alpha == "auto":
+        raise InputError("give alpha as a number")
+    objective = Objective(
+        MemorySource(problem.block), problem.loss, penalty.alpha, l1_ratio=penalty.l1_ratio
+    )
     return Found(solve(objective, settings), penalty.alpha)
 
 
