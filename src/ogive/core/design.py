@@ -11,6 +11,7 @@ from ogive.errors import InputError
 from ogive.kernels import dense as dense_kernels
 from ogive.kernels import sparse as sparse_kernels
 from ogive.kernels.dense import DenseRows
+from ogive.kernels.gram import gram
 from ogive.kernels.jit import frozen
 from ogive.kernels.losses import SQUARED
 from ogive.kernels.sparse import SparseRows
@@ -151,10 +152,7 @@ class Design:
         weights = frozen(weights)
         border = np.empty((self.n_rows, 0)) if border is None else border
         width = self.n_dense + 1 + border.shape[1]
-        tile = np.empty(min(self.n_rows + 1, max(256, min(1024, 2 * width))) * width, dtype)
-        inner = np.zeros((width, width))
-        partial = np.empty((width, width), dtype)
-        dense_kernels.add_gram(self.dense_rows, weights, border, tile, partial, inner)
+        inner = gram(self.dense_rows, weights, border, dtype)
         if not self.sparse:
             return inner
         half = np.zeros((self.sparse.n_columns,) * 2)

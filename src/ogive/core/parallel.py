@@ -143,6 +143,7 @@ def row_slices(n_rows: int, work: float, result_size: int = 0) -> list[slice]:
     """
     if work < 6e5:
         return [slice(0, n_rows)]
-    most = min(work / 3e5, max(8, work / 3e6), work / (12 * result_size + 1), n_rows, 256)
+    most = min(work / 3e5, max(8, work / 3e6), n_rows, 256)
+    most = min(most, max(work / (40 * result_size + 1), min(2, work / (3 * result_size + 1))))
     count = 1 << max(int(most), 1).bit_length() - 1  # a power of two divides evenly among cores
     return [slice(n_rows * k // count, n_rows * (k + 1) // count) for k in range(count)]

@@ -39,14 +39,21 @@ def _four_lines(first: int, step: int, line: int, last: int) -> tuple[int, int, 
     )
 
 
+@formula
+def _fetch(data: np.ndarray, first: int, count: int) -> None:
+    for place in range(first, first + count, 64 // data.itemsize):
+        prefetch(data, place)
+
+
 @summing_helper
 def _add_dots(
     data: np.ndarray, first: int, step: int, along: np.ndarray, across: np.ndarray,
-    vector: np.ndarray, out: np.ndarray,
+    vector: np.ndarray, out: np.ndarray, ahead: int, share: int,
 ) -> None:  # fmt: skip
     """out[l] += sum over t of (line l [t] - along[t] - across[l]) * vector[t]."""
     last = out.size - 1
     for line in range(0, out.size, 4):
+        _fetch(data, ahead + line // 4 * share, share)
         a, b, c, d = _four_lines(first, step, line, last)
         l1, l2, l3 = min(line + 1, last), min(line + 2, last), min(line + 3, last)
         s0 = s1 = s2 = s3 = 0.0
@@ -63,14 +70,12 @@ def _add_dots(
 @summing_helper
 def _add_multiples(
     data: np.ndarray, first: int, step: int, along: np.ndarray, across: np.ndarray,
-    factors: np.ndarray, out: np.ndarray, ahead: int,
+    factors: np.ndarray, out: np.ndarray, ahead: int, share: int,
 ) -> None:  # fmt: skip
     """out[t] += sum over l of (line l [t] - along[t] - across[l]) * factors[l]."""
     last = factors.size - 1
     for line in range(0, factors.size, 4):
-        if ahead:  # these lines are in cache, so memory is free to fetch the next tile
-            for place in range(0, 4 * step, 64 // data.itemsize):
-                prefetch(data, first + ahead + line * step + place)
+        _fetch(data, ahead + line // 4 * share, share)
         a, b, c, d = _four_lines(first, step, line, last)
         l1, l2, l3 = min(line + 1, last), min(line + 2, last), min(line + 3, last)
         m0, m1, m2, m3 = across[line], across[l1], across[l2], across[l3]
@@ -97,27 +102,6 @@ def _tile_rows(x: DenseRows) -> int:
     return max(16, min(256, 4096 // width & -8)) if x.column_step == 1 else 1024
 
 
-@helper
-def _add_scores(x: DenseRows, start: int, zeros: np.ndarray, w: np.ndarray, u: np.ndarray) -> None:
-    """u += X w, for the rows from `start`."""
-    if x.column_step == 1:
-        _add_dots(x.data, start * x.row_step, x.row_step, x.centre, zeros, w, u)
-    else:
-        _add_multiples(x.data, start, x.column_step, zeros, x.centre, w, u, np.int64(0))
-
-
-@helper
-def _add_transposed(
-    x: DenseRows, start: int, zeros: np.ndarray, r: np.ndarray, out: np.ndarray
-) -> None:
-    """out += X'r, for the rows from `start`."""
-    if x.column_step == 1:
-        ahead = r.size * x.row_step if x.row_step <= min(2 * out.size, 256) else 0
-        _add_multiples(x.data, start * x.row_step, x.row_step, x.centre, zeros, r, out, ahead)
-    else:
-        _add_dots(x.data, start, x.column_step, zeros, x.centre, r, out)
-
-
 @summing_kernel
 def vector_pass(
     x: DenseRows, w: np.ndarray, intercept: float, rest: np.ndarray,
@@ -131,38 +115,46 @@ def vector_pass(
     tile_rows = _tile_rows(x)
     scratch, zeros = np.empty(tile_rows), np.zeros(tile_rows)
     total = residual_sum = 0.0
+    data, centre, by_rows = x.data, x.centre, x.column_step == 1
+    step = x.row_step if by_rows else x.column_step
+    # Memory should never idle, so each of the two products fetches half of the next tile.
+    share = (2 if y.size else 4) * step if by_rows and step <= 2 * w.size else 0
     for start in range(0, x.n_rows, tile_rows):
-        stop = min(start + tile_rows, x.n_rows)
+        stop, first = min(start + tile_rows, x.n_rows), start * x.row_step
+        ahead = stop * step
         u = rest[start:stop] if rest.size else scratch[: stop - start]
         for i in range(u.size):
             u[i] = u[i] + intercept if rest.size else intercept
-        if w.size:
-            _add_scores(x, start, zeros, w, u)
+        if w.size and by_rows:  # u += X w
+            _add_dots(data, first, step, centre, zeros, w, u, ahead, share)
+        elif w.size:
+            _add_multiples(data, first, step, zeros, centre, w, u, ahead, share)
         if y.size:
             total += scalar_residuals(loss, u, y[start:stop], weights[start:stop])
             for i in range(u.size):
                 residual_sum += u[i]
-            if w.size:
-                _add_transposed(x, start, zeros, u, gradient)
+            ahead += tile_rows // 4 * share
+            if w.size and by_rows:  # gradient += X'(prediction - y)
+                _add_multiples(data, first, step, centre, zeros, u, gradient, ahead, share)
+            elif w.size:
+                _add_dots(data, first, step, zeros, centre, u, gradient, ahead, share)
     return total, residual_sum
 
 
 @helper
-def _load_tile(x: DenseRows, start: int, scales: np.ndarray, width: int, tile: np.ndarray) -> None:
-    """Copy centred rows, each times its scale, into a flat tile in the same memory order."""
-    rows, columns = uint64(scales.size), uint64(x.centre.size)
+def _load_tile(x: DenseRows, start: int, stop: int, tile: np.ndarray) -> None:
+    """Copy centred rows into a flat float64 tile, in the same memory order."""
+    first, rows, columns = uint64(start), uint64(stop - start), uint64(x.centre.size)
     if x.column_step == 1:
         for i in range(rows):
-            source, target = (uint64(start) + i) * uint64(x.row_step), i * uint64(width)
-            scale = scales[i]
+            source, target = (first + i) * uint64(x.row_step), i * columns
             for j in range(columns):
-                tile[target + j] = (x.data[source + j] - x.centre[j]) * scale
+                tile[target + j] = x.data[source + j] - x.centre[j]
     else:
         for j in range(columns):
-            source, target = uint64(start) + j * uint64(x.column_step), j * rows
-            centre = x.centre[j]
+            source, target, centre = first + j * uint64(x.column_step), j * rows, x.centre[j]
             for i in range(rows):
-                tile[target + i] = (x.data[source + i] - centre) * scales[i]
+                tile[target + i] = x.data[source + i] - centre
 
 
 @kernel
@@ -175,7 +167,7 @@ def matrix_pass(
     by_rows = x.column_step == 1
     # Small tiles stay in cache, but BLAS reads all of w for each: large models get large tiles.
     tile_rows = min(x.n_rows, 64 if by_rows and w.size < 15_000 else 256)
-    tile, ones = np.empty(tile_rows * width), np.ones(tile_rows)
+    tile = np.empty(tile_rows * width)
     scratch = np.empty((tile_rows, outputs))
     total, residual_sum = 0.0, np.zeros(outputs)
     for start in range(0, x.n_rows, tile_rows):
@@ -185,7 +177,7 @@ def matrix_pass(
             for k in range(outputs):
                 u[i, k] = u[i, k] + intercept[k] if rest.size else intercept[k]
         if width:
-            _load_tile(x, start, ones[: stop - start], width, tile)
+            _load_tile(x, start, stop, tile)
             blas.add_product(w, tile, not by_rows, u)
         if y.size:
             total += vector_residuals(loss, u, y[start:stop], weights[start:stop])
@@ -197,44 +189,14 @@ def matrix_pass(
     return total, residual_sum
 
 
-@kernel
-def add_gram(
-    x: DenseRows, weights: np.ndarray, border: np.ndarray,
-    tile: np.ndarray, partial: np.ndarray, out: np.ndarray,
-) -> None:  # fmt: skip
-    """out += Z' diag(weights) Z for Z = [X, 1, border], multiplied in the tile's precision."""
-    columns, width = x.centre.size, out.shape[0]
-    by_rows = x.column_step == 1
-    tile_rows = tile.size // width
-    roots = np.empty(tile_rows)
-    for start in range(0, x.n_rows, tile_rows):
-        rows = min(tile_rows, x.n_rows - start)
-        for i in range(uint64(rows)):
-            roots[i] = np.sqrt(weights[uint64(start) + i])
-        _load_tile(x, start, roots[:rows], width, tile)
-        row_step, column_step = (width, 1) if by_rows else (1, rows)
-        for i in range(rows):
-            tile[i * row_step + columns * column_step] = roots[i]
-            for k in range(border.shape[1]):
-                place = i * row_step + (columns + 1 + k) * column_step
-                tile[place] = roots[i] * border[start + i, k]
-        blas.set_gram(tile, rows, by_rows, partial)
-        for j in range(uint64(width)):
-            for k in range(j, uint64(width)):
-                out[j, k] += partial[j, k]
-    for j in range(width):
-        for k in range(j):
-            out[j, k] = out[k, j]
-
-
 @summing_kernel
 def add_moments(x: DenseRows, weights: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> None:
     """sums += X'weights, and squares likewise with each element of X squared."""
     width, tile_rows = x.centre.size, 64 if x.column_step == 1 else 256
-    tile, ones = np.empty(tile_rows * width), np.ones(tile_rows)
+    tile = np.empty(tile_rows * width)
     for start in range(0, x.n_rows, tile_rows):
         part = weights[start : start + tile_rows]
-        _load_tile(x, start, ones[: part.shape[0]], width, tile)
+        _load_tile(x, start, start + part.shape[0], tile)
         blas.add_product(part, tile, x.column_step == 1, sums)
         for t in range(part.shape[0] * width):
             tile[t] *= tile[t]

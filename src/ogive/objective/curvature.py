@@ -50,7 +50,7 @@ class Curvature:
         weight, *sums = objective.source.reduce(
             partial(_on_sample, every, self._expand, task),
             outputs=self.loss.n_outputs + objective.n_dense // 16,
-            size=size // 8 * every,
+            size=size * every,
         )
         for part in sums:
             part /= weight or 1
@@ -94,7 +94,7 @@ class Curvature:
     def moments(self) -> np.ndarray:
         """The Hessian's intercept row and its diagonal, for [X, 1] and without the penalty."""
         task = methodcaller("hessian_moments", self.loss)
-        return self.mean(task, 1, 16 * self.objective.size)[0]
+        return self.mean(task, 1, 4 * self.objective.size)[0]
 
     def factors(self, every: int, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
         """For softmax: G and A, with trace 1, whose Kronecker product is near X'DX / n."""

@@ -56,11 +56,12 @@ class Folding:
 
     @classmethod
     def of(cls, design: Design, factors: np.ndarray) -> "Folding | None":
-        halves = row_slices(design.n_rows, design.work(), design.n_columns // 4)[:2]
-        if len(halves) > 1:
-            halves = [slice(0, design.n_rows // 2), slice(design.n_rows // 2, None)]
-        parts = map_ordered(lambda rows: folding.count_columns(design.take(rows).sparse), halves)
-        counts = np.add(parts[0], parts[1] if len(parts) > 1 else 0, dtype=np.uint16)
+        halves = [
+            design.take(slice(design.n_rows // 2)),
+            design.take(slice(design.n_rows // 2, None)),
+        ]
+        parts = map_ordered(lambda half: folding.count_columns(half.sparse), halves)
+        counts = np.add(*parts, dtype=np.uint16)
         n_shared = int(np.count_nonzero(counts > 1))
         if n_shared + design.n_rows > 0.9 * len(counts):
             return None

@@ -21,7 +21,7 @@ def solve_directly(objective: Objective, trace: Trace) -> Ending:
     sums = objective.source.reduce(
         methodcaller("normal_equations", objective.split(theta)[1]),
         outputs=outputs + objective.n_dense // 8,
-        size=width**2 // 8,
+        size=width**2,
     )
     objective.require_finite(sums)
     sums /= objective.census.total_weight
