@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.kernels import vecmath
-from ogive.kernels.intrinsics import prefetch
-from ogive.kernels.jit import formula, helper, summing_helper, summing_kernel, uint64
-from ogive.kernels.losses import LOGISTIC, SQUARED, logistic, share, softmax_residuals
-from ogive.kernels.sparse import SparseRows, value_at
+from ogive.kernels.intrinsics import add_multiple, prefetch
+from ogive.kernels.jit import formula, helper, kernel, summing_helper, summing_kernel, uint64
+from ogive.kernels.losses import LOGISTIC, SQUARED, logistic, softmax_residuals
+from ogive.kernels.sparse import SparseRows, add_row, add_row_scores, row_dot, value_at
 
 _CLOSE = 0.02  # a row's equation is solved to this share of its change
 
@@ -34,6 +34,8 @@ class State(NamedTuple):
     border_coef: np.ndarray
     scores: np.ndarray
     residuals: np.ndarray
+    gains: np.ndarray
+    """About how much the dual objective rose at each row's last visit."""
 
 
 @summing_kernel
@@ -61,25 +63,37 @@ def _settle_logistic(z: float, reach: float, y: float, v: float) -> tuple[float,
 
 
 @formula
-def _fetch_row(x: SparseRows, row: int) -> None:
-    for t in range(x.starts[row], min(x.ends[row], x.starts[row] + uint64(512)), uint64(8)):
+def _fetch_next(rows: Rows, state: State, order: np.ndarray, place: int) -> None:
+    """Rows come in random order, which the processor cannot foresee."""
+    x, last = rows.x, order.size - 1
+    i, j, k = order[min(place + 1, last)], order[min(place + 2, last)], order[min(place + 6, last)]
+    for t in range(x.starts[i], x.ends[i], uint64(8)):
         prefetch(x.values, t)
+    for t in range(x.starts[j], x.ends[j], uint64(16)):
         prefetch(x.columns, t)
+    prefetch(x.starts, k)
+    prefetch(x.ends, k)
+    outputs = state.scores.shape[1]
+    for t in range(j * outputs, (j + 1) * outputs, 8):
+        prefetch(state.scores, t)
+        prefetch(state.residuals, t)
+    prefetch(rows.reach, j)
+    prefetch(rows.weights, j)
+    prefetch(rows.targets, j * rows.targets.shape[1])
+    prefetch(rows.border, j * rows.border.shape[1])
 
 
-@summing_kernel
-def scalar_epoch(loss: int, rows: Rows, state: State, step: float, order: np.ndarray) -> float:
-    """Visit rows with one score each, in order. Returns about how much the dual gained."""
+@kernel
+def scalar_epoch(loss: int, rows: Rows, state: State, step: float, order: np.ndarray) -> None:
+    """Visit rows with one score each, in order."""
     x, coef, border_coef = rows.x, state.coef.reshape(-1), state.border_coef.reshape(-1)
-    gain = 0.0
     for place in range(order.size):
         i = order[place]
-        _fetch_row(x, order[min(place + 1, order.size - 1)])
+        _fetch_next(rows, state, order, place)
         u = rows.offset[i, 0] if rows.offset.size else 0.0
         for j in range(border_coef.size):
             u += rows.border[i, j] * border_coef[j]
-        for t in range(x.starts[i], x.ends[i]):
-            u += value_at(x, t) * coef[x.columns[t]]
+        u += row_dot(x, i, coef)
         old, weight, y = state.residuals[i, 0], rows.weights[i], rows.targets[i, 0]
         z, reach = u + rows.reach[i] * old, rows.reach[i] * weight
         if loss == LOGISTIC:
@@ -88,14 +102,11 @@ def scalar_epoch(loss: int, rows: Rows, state: State, step: float, order: np.nda
             residual = (z - y) / (1.0 + reach)
             v = y + residual
         change = weight * residual - old
-        gain += 0.5 * abs(change * (u - state.scores[i, 0]))
+        state.gains[i] = 0.5 * abs(change * (u - state.scores[i, 0]))
         state.scores[i, 0], state.residuals[i, 0] = v, weight * residual
         for j in range(border_coef.size):
             border_coef[j] -= change * rows.steps[j] * rows.border[i, j]
-        change *= step
-        for t in range(x.starts[i], x.ends[i]):
-            coef[x.columns[t]] -= change * value_at(x, t)
-    return gain
+        add_row(x, i, -step * change, coef)
 
 
 @summing_helper
@@ -121,7 +132,11 @@ def _settle_softmax(
         # The Hessian is a diagonal less one outer product (Sherman and Morrison's formula).
         mixed = mass = 0.0
         for k in range(v.size):
-            q = residual[k] + share(y, 0, k)
+            pull[k] = residual[k] + (y[0, k] if y.size > 1 else 0.0)
+        if y.size == 1:
+            pull[int(y[0, 0])] += 1.0
+        for k in range(v.size):
+            q = pull[k]
             damping = 1.0 / (1.0 + reach * q)
             step[k], pull[k] = (z[k] - v[k] - reach * residual[k]) * damping, q * damping
             mixed += q * step[k]
@@ -140,24 +155,23 @@ def _settle_softmax(
 
 
 @summing_kernel
-def vector_epoch(loss: int, rows: Rows, state: State, step: float, order: np.ndarray) -> float:
+def vector_epoch(loss: int, rows: Rows, state: State, step: float, order: np.ndarray) -> None:
     """`scalar_epoch` for rows with several scores, which are settled together."""
     x, coef, border_coef = rows.x, state.coef, state.border_coef
     outputs = coef.shape[1]
     work, z, pushed, one = np.empty((3, outputs)), np.empty(outputs), np.empty(outputs), np.ones(1)
-    gain = 0.0
     for place in range(order.size):
         i = order[place]
-        _fetch_row(x, order[min(place + 1, order.size - 1)])
+        _fetch_next(rows, state, order, place)
+        following = order[min(place + 1, order.size - 1)]
+        for t in range(x.starts[following], x.ends[following]):
+            for k in range(0, outputs + 7, 8):
+                prefetch(coef, x.columns[t] * outputs + k)
         for k in range(outputs):
             z[k] = rows.offset[i, k] if rows.offset.size else 0.0
         for j in range(border_coef.shape[0]):
-            for k in range(outputs):
-                z[k] += rows.border[i, j] * border_coef[j, k]
-        for t in range(x.starts[i], x.ends[i]):
-            value, column = value_at(x, t), x.columns[t]
-            for k in range(outputs):
-                z[k] += value * coef[column, k]
+            add_multiple(z, 0, border_coef, j * outputs, rows.border[i, j], outputs)
+        add_row_scores(x, i, coef, z, 0)
         v, old, weight = state.scores[i], state.residuals[i], rows.weights[i]
         for k in range(outputs):
             pushed[k] = z[k] - v[k]
@@ -174,13 +188,9 @@ def vector_epoch(loss: int, rows: Rows, state: State, step: float, order: np.nda
             change[k] = weight * work[0, k] - old[k]
             old[k] = weight * work[0, k]
             agreement += change[k] * pushed[k]
-        gain += 0.5 * abs(agreement)
+        state.gains[i] = 0.5 * abs(agreement)
         for j in range(border_coef.shape[0]):
-            factor = rows.steps[j] * rows.border[i, j]
-            for k in range(outputs):
-                border_coef[j, k] -= factor * change[k]
+            factor = -rows.steps[j] * rows.border[i, j]
+            add_multiple(border_coef, j * outputs, change, 0, factor, outputs)
         for t in range(x.starts[i], x.ends[i]):
-            value, column = step * value_at(x, t), x.columns[t]
-            for k in range(outputs):
-                coef[column, k] -= value * change[k]
-    return gain
+            add_multiple(coef, x.columns[t] * outputs, change, 0, -step * value_at(x, t), outputs)

@@ -49,16 +49,20 @@ def fold_rows(
 
     shared columns, renumbered | the length of the rest, in a column of the row's own | the rest
     """
-    one = uint64(1)
+    one, found = uint64(1), np.empty(1024, np.uint32)
     for i in range(x.starts.size):
         front, back = starts[i], starts[i] + x.ends[i] - x.starts[i]
-        for t in range(x.starts[i], x.ends[i]):
-            # Write to both ends and keep one: a branch would be mispredicted.
-            place, value = places[x.columns[t]], value_at(x, t)
-            columns[front], values[front] = place, value
-            columns[back], values[back] = x.columns[t], value
-            front += uint64(place != SINGLE)
-            back -= uint64(place == SINGLE)
+        for first in range(x.starts[i], x.ends[i], uint64(found.size)):
+            stop = min(first + uint64(found.size), x.ends[i])
+            for t in range(first, stop):  # in a loop of their own, these cache misses overlap
+                found[t - first] = places[x.columns[t]]
+            for t in range(first, stop):
+                # Write to both ends and keep one: a branch would be mispredicted.
+                place, value = found[t - first], value_at(x, t)
+                columns[front], values[front] = place, value
+                columns[back], values[back] = x.columns[t], value
+                front += uint64(place != SINGLE)
+                back -= uint64(place == SINGLE)
         total = 0.0
         for t in range(front + one, starts[i] + x.ends[i] - x.starts[i] + one):
             total += np.float64(values[t]) ** 2

@@ -62,3 +62,48 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(function, [_element(context, builder, sig, args), word(0), word(2), word(1)])
 
     return types.void(array, types.intp), generate
+
+
+@intrinsic
+def add_multiple(
+    _: Any, target: Any, at: Any, source: Any, start: Any, factor: Any, count: Any
+) -> Any:
+    """target[at : at + count] += factor * source[start : start + count], by place in memory.
+
+    Eight at a time, the last few under a mask. A compiled loop spends longer on its overlap
+    test and its leftovers than on a row of a dozen classes.
+    """
+
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> None:
+        word, index = ir.IntType(32), ir.IntType(64)
+        vector, mask = ir.VectorType(ir.DoubleType(), 8), ir.VectorType(ir.IntType(1), 8)
+
+        def call(name: str, result: Any, *values: Any) -> Any:
+            kind = ir.FunctionType(result, [value.type for value in values])
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+        def spread(value: Any) -> Any:
+            lanes = ir.VectorType(value.type, 8)(None)
+            lanes = builder.insert_element(lanes, value, word(0))
+            return builder.shuffle_vector(lanes, lanes, ir.VectorType(word, 8)(None))
+
+        def add_eight(first: Any, live: Any) -> None:
+            places = []
+            for k in (0, 2):
+                data = context.make_array(sig.args[k])(context, builder, args[k]).data
+                place = builder.gep(data, [builder.add(args[k + 1], first)])
+                places.append(builder.bitcast(place, vector.as_pointer()))
+            old, other = (
+                call("llvm.masked.load.v8f64.p0", vector, place, word(8), live, vector(None))
+                for place in places
+            )
+            new = call("llvm.fmuladd.v8f64", vector, spread(args[4]), other, old)
+            call("llvm.masked.store.v8f64.p0", ir.VoidType(), new, places[0], word(8), live)
+
+        whole = builder.and_(args[5], index(-8))
+        with cgutils.for_range_slice(builder, index(0), whole, index(8)) as (first, _):
+            add_eight(first, mask([1] * 8))
+        left = spread(builder.sub(args[5], whole))
+        add_eight(whole, builder.icmp_signed("<", left.type(list(range(8))), left))
+
+    return types.void(target, types.intp, source, types.intp, types.float64, types.intp), generate

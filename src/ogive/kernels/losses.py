@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ogive.kernels import vecmath
+from ogive.kernels.intrinsics import bits_of, float_of
 from ogive.kernels.jit import formula, helper, kernel, summing_helper
 
 SQUARED, LOGISTIC, SOFTMAX = 0, 1, 2
@@ -36,12 +37,6 @@ def logistic(xp: Any, u: Any, y: Any) -> tuple[Any, Any, Any]:
     return xp.log1p(decay) + mistake * u, residual, unlikely * (1.0 - unlikely)
 
 
-@formula
-def share(targets: np.ndarray, row: int, k: int) -> float:
-    """A row's target for class k. One column holds class codes, several hold distributions."""
-    return 1.0 * (targets[row, 0] == k) if targets.shape[1] == 1 else targets[row, k]
-
-
 @summing_helper
 def softmax_residuals(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
     """Sum w (logsumexp(u) - y.u) over rows, and overwrite u with w (softmax(u) - y)."""
@@ -49,9 +44,10 @@ def softmax_residuals(scores: np.ndarray, targets: np.ndarray, weights: np.ndarr
     coded = targets.shape[1] == 1
     value = 0.0
     for i in range(rows):
-        top = scores[i, 0]
+        highest = _in_order(bits_of(scores[i, 0]))
         for k in range(classes):
-            top = max(top, scores[i, k])
+            highest = max(highest, _in_order(bits_of(scores[i, k])))
+        top = float_of(_in_order(highest))
         for k in range(classes):
             scores[i, k] -= top
         if coded:
@@ -81,6 +77,12 @@ def softmax_residuals(scores: np.ndarray, targets: np.ndarray, weights: np.ndarr
             for k in range(classes):
                 scores[i, k] = scale * scores[i, k] - weights[i] * targets[i, k]
     return value
+
+
+@formula
+def _in_order(bits: int) -> int:
+    """Between a float's bits and an integer that sorts alike: an integer maximum vectorises."""
+    return bits ^ ((bits >> 63) & (2**63 - 1))
 
 
 # These two stand apart from the loop above, whose sums may be reordered: theirs may not.

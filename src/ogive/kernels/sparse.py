@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive.kernels.jit import formula, kernel, summing_kernel, uint64
+from ogive.kernels.intrinsics import add_multiple
+from ogive.kernels.jit import formula, kernel, uint64
 
 
 class SparseRows(NamedTuple):
@@ -25,43 +26,60 @@ def value_at(x: SparseRows, place: int) -> float:
     return np.float64(x.values[place]) if x.values.size else 1.0
 
 
-@summing_kernel
+@formula
+def row_dot(x: SparseRows, row: int, w: np.ndarray) -> float:
+    """x[row] . w, summed in order: left free, the compiler picks gathers, which are slower."""
+    total = 0.0
+    for t in range(x.starts[row], x.ends[row]):
+        total += value_at(x, t) * w[x.columns[t]]
+    return total
+
+
+@formula
+def add_row(x: SparseRows, row: int, factor: float, out: np.ndarray) -> None:
+    """out += factor * x[row]."""
+    for t in range(x.starts[row], x.ends[row]):
+        out[x.columns[t]] += factor * value_at(x, t)
+
+
+@formula
+def add_row_scores(x: SparseRows, row: int, w: np.ndarray, out: np.ndarray, at: int) -> None:
+    """`row_dot` for each column of w, added to out from the place `at`."""
+    outputs = w.shape[1]
+    for t in range(x.starts[row], x.ends[row]):
+        add_multiple(out, at, w, x.columns[t] * outputs, value_at(x, t), outputs)
+
+
+@kernel
 def add_scores(x: SparseRows, w: np.ndarray, out: np.ndarray) -> None:
     """out += X w."""
-    outputs = w.shape[1]
-    flat = w.reshape(-1)
-    for i in range(x.starts.size):
-        if outputs == 1:
-            total = 0.0
-            for t in range(x.starts[i], x.ends[i]):
-                total += value_at(x, t) * flat[x.columns[t]]
-            out[i, 0] += total
-        else:
-            for t in range(x.starts[i], x.ends[i]):
-                value, column = value_at(x, t), x.columns[t]
-                for k in range(outputs):
-                    out[i, k] += value * w[column, k]
+    flat, outputs = w.reshape(-1), w.shape[1]
+    if outputs == 1:
+        for i in range(x.starts.size):
+            out[i, 0] += row_dot(x, i, flat)
+    else:
+        for i in range(x.starts.size):
+            add_row_scores(x, i, w, out, i * outputs)
 
 
-@summing_kernel
+@kernel
 def add_transposed(x: SparseRows, r: np.ndarray, out: np.ndarray, square: bool) -> None:
     """out += X'r, with each element of X squared first if asked."""
-    outputs = r.shape[1]
-    flat = out.reshape(-1)
+    flat, outputs = out.reshape(-1), r.shape[1]
+    if outputs == 1 and not square:
+        for i in range(x.starts.size):
+            add_row(x, i, r[i, 0], flat)
+        return
     for i in range(x.starts.size):
-        if outputs == 1 and not square:
-            residual = r[i, 0]
-            for t in range(x.starts[i], x.ends[i]):
-                flat[x.columns[t]] += value_at(x, t) * residual
-        else:
-            for t in range(x.starts[i], x.ends[i]):
-                value, column = value_at(x, t), x.columns[t]
-                value = value * value if square else value
-                for k in range(outputs):
-                    out[column, k] += value * r[i, k]
+        for t in range(x.starts[i], x.ends[i]):
+            value = value_at(x, t) ** 2 if square else value_at(x, t)
+            if outputs == 1:
+                flat[x.columns[t]] += value * r[i, 0]
+            else:
+                add_multiple(out, x.columns[t] * outputs, r, i * outputs, value, outputs)
 
 
-@summing_kernel
+@kernel
 def add_half_gram(x: SparseRows, weights: np.ndarray, out: np.ndarray) -> None:
     """out += a matrix that, added to its transpose, gives X' diag(weights) X."""
     for i in range(x.starts.size):
