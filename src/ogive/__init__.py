@@ -10,19 +10,24 @@ _HOMES = {
     "BagOfWords": "ogive.estimators.bag_of_words",
     "ConvergenceWarning": "ogive.errors",
     "DataWarning": "ogive.errors",
+    "GD": "ogive.solvers.methods",
     "InputError": "ogive.errors",
     "LinearRegression": "ogive.estimators.linear",
     "LogisticRegression": "ogive.estimators.logistic",
     "Model": "ogive.model.model",
     "fit": "ogive.fitting.tables",
+    "SGD": "ogive.solvers.methods",
     "least_squares": "ogive.arrays",
     "load": "ogive.model.model",
     "path": "ogive.estimators.path",
 }
-__all__ = sorted(_HOMES)
+_MODULES = ("calculus", "plots")
+__all__ = sorted([*_HOMES, *_MODULES])
 
 
 def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"ogive.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'ogive' has no attribute {name!r}")
     value = globals()[name] = getattr(import_module(_HOMES[name]), name)

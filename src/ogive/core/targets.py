@@ -19,11 +19,16 @@ class ClassTargets(NamedTuple):
 
 
 def class_targets(
-    y: Any, n_rows: int, weights: np.ndarray | None = None, class_weight: Any = None
+    y: Any,
+    n_rows: int,
+    weights: np.ndarray | None = None,
+    class_weight: Any = None,
+    known: np.ndarray | None = None,
 ) -> ClassTargets:
     """Read y as labels, as probabilities of class 1, or as a matrix of distributions.
 
-    A class whose rows all have weight 0 is no class, as if the rows were deleted.
+    A class whose rows all have weight 0 is no class, as if the rows were deleted. Where the
+    classes are `known` beforehand, the rows need not hold them all.
     """
     labels = _as_labels(y, n_rows)
     if labels.ndim == 2:
@@ -32,10 +37,17 @@ def class_targets(
         classes, codes = encode_labels(labels)
         if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
             classes, targets = np.arange(2), _probabilities(labels)
+        elif known is not None:
+            places = _places_among(known, classes)
+            classes, targets = known, places[codes.astype(np.intp)].reshape(-1, 1)
         else:
             if weights is not None and not (kept := np.bincount(codes, weights) > 0).all():
                 classes, codes = classes[kept], np.maximum(kept.cumsum() - 1, 0)[codes.astype(int)]
             targets = codes.astype(np.float64).reshape(-1, 1)
+    if known is not None:
+        if len(classes) != len(known):
+            raise InputError(f"y has probabilities of {len(classes)} classes, not {len(known)}")
+        classes = known
     if len(classes) < 2:
         raise InputError(
             f"y has only one class, {classes.tolist()[0]!r}: at least 2 classes are needed"
@@ -44,9 +56,19 @@ def class_targets(
     if class_weight is not None:
         factors = _class_factors(class_weight, classes, class_totals(loss, targets, weights))
         targets, weights = _reweigh(loss, targets, weights, factors)
-    if class_weight is not None or weights is not None or labels.ndim == 2:
+    if known is None and (weights is not None or labels.ndim == 2):
         _check_present(classes, class_totals(loss, targets, weights))
     return ClassTargets(classes, loss, frozen(targets), weights)
+
+
+def _places_among(known: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    places = {label: float(code) for code, label in enumerate(known.tolist())}
+    if strange := [label for label in labels.tolist() if label not in places]:
+        raise InputError(
+            f"y has the label {strange[0]!r}, but the classes are {known.tolist()}: "
+            "name them all in `classes` with the first chunk"
+        )
+    return np.array([places[label] for label in labels.tolist()])
 
 
 def _as_labels(y: Any, n_rows: int) -> np.ndarray:

@@ -17,6 +17,7 @@ from ogive.estimators import inputs
 from ogive.objective.objective import Coefficients, Objective
 from ogive.solvers.report import Settings, Solution
 from ogive.solvers.solve import solve, warn_unless_converged
+from ogive.solvers.stream import Stream
 from ogive.sources.memory import MemorySource
 
 
@@ -47,7 +48,7 @@ class LinearModel(BaseEstimator):
             )
         return inputs.training_design(X)
 
-    def _read(self, X: Any) -> Design:
+    def _read(self, X: Any, *, fitting: bool = False) -> Design:
         """The design of new rows. A frame's columns are matched by name."""
         if "coef_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call 'fit' first")
@@ -55,7 +56,7 @@ class LinearModel(BaseEstimator):
         if frame is None:
             if categories:
                 raise InputError("X must be a frame: the model has categorical columns")
-            design = as_design(X, fitting=False)
+            design = as_design(X, fitting=fitting)
             self._check_width(design.n_columns)
             return design
         names = list(vars(self).get("feature_names_in_", ()))
@@ -64,7 +65,7 @@ class LinearModel(BaseEstimator):
                 raise InputError(f"X lacks columns that the model was fitted on: {missing}")
             frame = frame.select(names)
         self._check_width(frame.shape[1])
-        return inputs.frame_design(frame, categories, fitting=False)
+        return inputs.frame_design(frame, categories, fitting=fitting)
 
     def _check_width(self, width: int) -> None:
         if width != self.n_features_in_:
@@ -81,15 +82,21 @@ class LinearModel(BaseEstimator):
             seed = seed.randint(2**31)
         return Settings(self.solver, check_number(self.tol, "tol"), limit, seed or 0, self.callback)
 
+    def _objective(
+        self, block: Block, loss: Loss, alpha: float, learned: dict[str, Any]
+    ) -> Objective:
+        return Objective(
+            MemorySource(block), loss, alpha, l1_ratio=self._l1_ratio(),
+            factors=inputs.design_factors(self.penalty_factors, learned),
+            intercept=bool(self.fit_intercept),
+        )  # fmt: skip
+
     def _fit(self, block: Block, loss: Loss, alpha: float, learned: dict[str, Any]) -> None:
         with threads(self.n_jobs):
-            objective = Objective(
-                MemorySource(block), loss, alpha, l1_ratio=self._l1_ratio(),
-                factors=inputs.design_factors(self.penalty_factors, learned),
-                intercept=bool(self.fit_intercept),
-            )  # fmt: skip
+            objective = self._objective(block, loss, alpha, learned)
             solution = solve(objective, self._settings(), self._start(objective))
         self._keep(solution, learned)
+        self._stream = Stream(objective.census.n_rows, objective.census.total_weight)
         warn_unless_converged(solution.report)
 
     def _l1_ratio(self) -> float:

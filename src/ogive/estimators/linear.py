@@ -8,11 +8,11 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from ogive.core.block import Block
 from ogive.core.loss import Loss
 from ogive.core.validate import as_offset, as_rows, as_weights, check_number
-from ogive.estimators.base import LinearModel
+from ogive.estimators.incremental import IncrementalRegression
 from ogive.solvers.report import DEFAULT_TOL
 
 
-class LinearRegression(MultiOutputMixin, RegressorMixin, LinearModel):
+class LinearRegression(MultiOutputMixin, RegressorMixin, IncrementalRegression):
     """Minimises half the weighted mean squared error + alpha / 2 * |coef|^2.
 
     `l1_ratio` moves that share of alpha to |coef|_1, as in scikit-learn's ElasticNet.

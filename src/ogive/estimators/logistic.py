@@ -13,11 +13,11 @@ from ogive.core.loss import log_probabilities, probabilities
 from ogive.core.targets import class_targets
 from ogive.core.validate import as_offset, as_weights, check_number
 from ogive.errors import InputError
-from ogive.estimators.base import LinearModel
+from ogive.estimators.incremental import IncrementalClassification
 from ogive.solvers.report import DEFAULT_TOL
 
 
-class LogisticRegression(ClassifierMixin, LinearModel):
+class LogisticRegression(ClassifierMixin, IncrementalClassification):
     """Logistic regression for two classes, and softmax regression for more.
 
     Minimises the weighted mean log loss + alpha / 2 * |coef|^2. Give the penalty as `alpha`, or

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.objective.objective import Coefficients, Objective, Point
+from ogive.solvers.methods import GD, SGD
 
 DEFAULT_TOL = 1e-4
 
@@ -32,6 +33,12 @@ class Settings:
     max_iter: int | None = None
     seed: int = 0
     callback: Callable[[Step, np.ndarray, np.ndarray], Any] | None = None
+    method: GD | SGD | None = None
+    """The options, where one of these was given in place of a solver's name."""
+
+    def __post_init__(self) -> None:
+        if isinstance(method := self.solver, GD | SGD):
+            vars(self).update(method=method, solver=method.name)
 
     def allowed_error(self, n_coefficients: int) -> float:
         """The relative distance from the optimal objective at which a fit ends.
@@ -55,6 +62,12 @@ class Outcome(Enum):
     OUT_OF_ITERATIONS = "the iteration limit came first: raise max_iter, or leave it unset"
     STALLED = "no step lowers the objective in floating point: the problem is too ill-conditioned"
     STOPPED = "the callback stopped the fit"
+    STEP_TOO_LARGE = (
+        "the step is too large, so the objective rises or swings: make it smaller, "
+        "or leave it unset to have it chosen"
+    )
+    HELD_OUT = "the loss on the held-out rows stopped falling"
+    STREAMING = "more rows may follow"
 
 
 @dataclass(frozen=True)
@@ -115,7 +128,7 @@ class Trace:
     def conclude(self, objective: Objective, ending: Ending) -> Solution:
         coef, intercept = objective.expand(*(ending.uncentred or objective.uncentred(ending.theta)))
         report = Report(
-            converged=ending.outcome is Outcome.CONVERGED,
+            converged=ending.outcome in (Outcome.CONVERGED, Outcome.HELD_OUT),
             message=ending.outcome.value,
             solver=self.solver,
             objective=ending.value,

@@ -14,12 +14,14 @@ from ogive.objective.costs import MAX_FACTOR, Costs
 from ogive.objective.narrowing import narrowed
 from ogive.objective.objective import Coefficients, Objective, Point
 from ogive.solvers import dual, preconditioners
+from ogive.solvers.gradient import solve_by_gradient
 from ogive.solvers.lbfgs import QuasiNewton
 from ogive.solvers.least_squares import solve_directly
 from ogive.solvers.loop import descend
 from ogive.solvers.newton import Newton, NewtonCG
 from ogive.solvers.proximal import ProximalNewton
 from ogive.solvers.report import Ending, Outcome, Report, Settings, Solution, Trace, promised_error
+from ogive.solvers.stochastic import solve_stochastically
 
 Start = np.ndarray | None
 
@@ -77,6 +79,8 @@ class Solver(NamedTuple):
 
 
 SOLVERS = {
+    "gd": Solver(solve_by_gradient, 14),
+    "sgd": Solver(solve_stochastically, 18, lambda it: bool(it.source.resident), "rows in memory"),
     "direct": Solver(
         _direct, 6, lambda objective: objective.loss.is_squared and _factorable(objective),
         f"the squared loss, and at most {MAX_FACTOR:,} columns",
@@ -108,7 +112,8 @@ def solve(
     require_bytes(8 * size, _describe(objective))
     trace = Trace(settings, settings.allowed_error(size), promised_error(size))
     with serial_blas:
-        narrow = narrowed(objective)
+        as_given = name == "gd" or (settings.method and not settings.method.scale)
+        narrow = objective if as_given else narrowed(objective)
         trace.solver = _choice(narrow, start is not None) if name == "auto" else name
         solver = SOLVERS[trace.solver]
         if narrow.has_l1 and not solver.takes_l1:

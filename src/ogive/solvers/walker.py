@@ -1,0 +1,120 @@
+"""Passes of mini-batch steps over one block of rows."""
+
+import math
+
+import numpy as np
+
+from ogive.core import storage
+from ogive.core.block import Block
+from ogive.kernels import stochastic as kernels
+from ogive.kernels.stochastic import COEF, RATE, SHARE
+from ogive.objective.objective import Coefficients, Objective
+from ogive.solvers.methods import SGD
+from ogive.solvers.scaling import Layout, Sizes, plain_rates, scaled_rates
+
+_NO_ROWS = storage.pack([], [], np.empty(0, np.uint32), np.empty(0), 0)
+_WORK_A_CALL = 4e8  # Ctrl-C waits for a kernel to return
+_DECAY = 0.01
+RELAXATIONS = 30  # with more in all the rows seen, tall data gains only noise
+
+
+class Walker:
+    """Holds the last iterate and the sum of the iterates. Coefficients are the caller's own."""
+
+    def __init__(self, objective: Objective, block: Block, method: SGD, layout: Layout) -> None:
+        self.method, self.layout, self.loss = method, layout, objective.loss
+        self.block = block = layout.arrange(block)
+        design, outputs = block.design, objective.shape[1]
+        weighted = block.given_weights is not None
+        self.visited = np.flatnonzero(block.weights) if weighted else np.arange(design.n_rows)
+        self.rows = kernels.Rows(
+            design.dense_rows, design.sparse or _NO_ROWS, block.targets, block.weights,
+            len(self.visited) / float(block.weights.sum()),
+            np.empty((0, outputs)) if block.offset is None else np.array(block.offset, order="C"),
+        )  # fmt: skip
+        penalty = objective.penalty[: objective.n_columns]
+        self.penalties = (
+            np.append(layout.border_of(penalty), 0 if objective.intercept else math.inf),
+            penalty[layout.n_dense :, 0].copy(),
+        )
+        self.penalties[1][layout.lifted] = math.inf
+        self.border, self.border_sum = np.zeros((2, outputs, design.n_dense + 1))
+        self.table = np.zeros((len(self.penalties[1]), COEF + 2 * outputs))
+        self.batches, self.averaged = 0, 0.0
+        # A batch of dense rows must repay the product with the inverse.
+        self.batch_size = method.batch_size or (
+            max(design.n_dense // 2, 1) if design.sparse else min(max(design.n_dense, 8), 128)
+        )
+
+    def rescale(self, sizes: Sizes, doubt: float) -> None:
+        border_penalty, penalty = (np.where(p < math.inf, p, 0) for p in self.penalties)
+        # Shrinking all sparse coefficients at once is the textbook's step, but needs one rate.
+        at_once = not self.method.scale and penalty.size and penalty.min() == penalty.max()
+        if self.method.scale:
+            self.rates = scaled_rates(sizes, self.penalties, doubt)
+        else:
+            self.rates = plain_rates(sizes, self.penalties)
+        self.table[:, RATE] = self.rates.sparse
+        if not at_once:
+            presence = np.maximum(sizes.columns[:, 1], 1e-100 * sizes.weight)
+            np.divide(penalty * sizes.weight, presence, out=self.table[:, SHARE])
+        self.model = kernels.Model(
+            self.border, self.border_sum, border_penalty, self.rates.border,
+            self.table, float(penalty[0]) if at_once else 0.0,
+        )  # fmt: skip
+
+    def stable_step(self) -> float:
+        return 1 / (self.rates.largest + self.rates.trace / self.batch_size)
+
+    def first_step(self, n_rows: int) -> float:
+        """A step for a fit that will have seen so many rows."""
+        if self.method.step:
+            return self.method.step
+        quiet = RELAXATIONS * self.batch_size / n_rows if self.method.scale else math.inf
+        return min(0.5 * self.stable_step(), quiet)
+
+    def walk(self, step: float, random: np.random.Generator) -> float:
+        """Visit every row once. Returns the mean loss that the steps met."""
+        method, size, met = self.method, self.batch_size, 0.0
+        order = random.permutation(self.visited) if method.shuffle else self.visited
+        guarded = method.step is None or method.schedule == "adaptive"
+        if not guarded:
+            size = min(size, len(order))
+        calls = self.block.design.work(self.loss.n_outputs) / _WORK_A_CALL
+        length = size * math.ceil(len(order) / size / max(calls, 1))
+        for start in range(0, len(order), length):
+            part = order[start : start + length]
+            decay = _DECAY * (method.schedule == "decaying")
+            pace = kernels.Pace(float(step), decay, int(size), self.batches, guarded)
+            loss, averaged = kernels.walk(self.loss.code, self.rows, self.model, pace, part)
+            met, self.averaged = met + loss, self.averaged + averaged
+            self.batches += math.ceil(len(part) / size)
+        return met / len(order)
+
+    def last_step(self, step: float) -> float:
+        decay = _DECAY * (self.method.schedule == "decaying")
+        return step / math.sqrt(1 + decay * (self.batches - 1))
+
+    def move_to(self, coef: np.ndarray, intercept: np.ndarray) -> None:
+        layout, border = self.layout, self.layout.border_of(coef)
+        self.border[:] = np.vstack([border, intercept + layout.centre @ border]).T
+        self.table[:, COEF : COEF + len(intercept)] = coef[layout.n_dense :]
+        self.table[layout.lifted, COEF:] = 0
+
+    def forget(self) -> None:
+        """Start the average anew."""
+        self.border_sum[:] = self.table[:, COEF + len(self.border) :] = self.averaged = 0
+
+    def last(self) -> Coefficients:
+        return self._coefficients(self.border, self.table[:, COEF : COEF + len(self.border)], 1)
+
+    def average(self) -> Coefficients:
+        sums = self.table[:, COEF + len(self.border) :]
+        return self._coefficients(self.border_sum, sums, self.averaged)
+
+    def _coefficients(self, border: np.ndarray, sparse: np.ndarray, count: float) -> Coefficients:
+        layout, border, split = self.layout, border.T / count, self.layout.n_dense
+        coef = np.empty((split + len(sparse), border.shape[1]))
+        np.multiply(sparse, 1 / count, out=coef[split:])
+        coef[:split], coef[split + layout.lifted] = border[:split], border[split:-1]
+        return coef, border[-1] - layout.centre @ border[:-1]
