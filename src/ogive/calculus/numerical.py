@@ -44,9 +44,7 @@ def derivative(f: Function, a: Any) -> np.ndarray:
         return f.derivative(a)
     slopes = slopes_and_errors(f, a)[0]
     if (unknown := np.isnan(slopes).any(axis=0)).any():
-        raise InputError(
-            f"f is not defined on both sides of a along coordinate {unknown.argmax()}"
-        )
+        raise InputError(f"f is not defined on both sides of a along coordinate {unknown.argmax()}")
     return slopes
 
 
