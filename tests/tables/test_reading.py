@@ -66,6 +66,8 @@ SAVED = {
     "day first": lambda f: dated(f, "%d/%m/%Y"),
     "month first": lambda f: dated(f, "%m/%d/%y"),
     "month names": lambda f: dated(f, "%b %d, %Y"),
+    "date numbers": lambda f: dated(f, "%Y%m%d"),
+    "date serials": lambda f: csv(f.assign(day=(f.day - pd.Timestamp("1899-12-30")).dt.days)),
     "JSON Lines": lambda f: f.to_json(orient="records", lines=True, date_format="iso"),
     "JSON": lambda f: f.to_json(orient="records", date_format="iso"),
     "JSON of mixed types": lambda f: SAVED["JSON Lines"](f).replace("null", '"NA"'),
@@ -80,7 +82,7 @@ def test_saved_file_gives_the_clean_model_and_predictions(way, orders, model, wr
     assert ogive.fit(path, "bought", alpha=0.02).decision_function(orders) == pytest.approx(
         expected
     )
-    if way not in ("currency", "unit"):
+    if way != "unit":
         assert model.decision_function(path) == pytest.approx(expected)
 
 

@@ -1,6 +1,6 @@
 """All the columns of a table together: rows in, a design matrix out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,11 @@ ROLES: dict[str, type[Column]] = {
 }
 
 
+def _each(task: Callable[[Column], Any], columns: list[Column], table: Table) -> list[Any]:
+    """Arrow releases the GIL, so long columns are worth a thread each."""
+    return map_ordered(task, columns) if len(table) > 20_000 and len(columns) > 1 else list(map(task, columns))
+
+
 class Encoder:
     """Columns side by side. Features are ordered as a Design's: all dense, sparse, then codes.
 
@@ -36,11 +41,10 @@ class Encoder:
 
     def parse(self, table: Table) -> list[Any]:
         table.find(self.names)
-        return [column.parse(table) for column in self.used]
+        return _each(lambda column: column.parse(table), self.used, table)
 
     def scan(self, parsed: list[Any], weights: np.ndarray | None) -> list[Any]:
-        pairs = list(zip(self.used, parsed, strict=True))
-        return map_ordered(lambda pair: pair[0].scan(pair[1], weights), pairs)
+        return [c.scan(values, weights) for c, values in zip(self.used, parsed, strict=True)]
 
     def freeze(self, scans: list[Any]) -> "Encoder":
         frozen = {c.name: c.freeze(scan) for c, scan in zip(self.used, scans, strict=True)}
@@ -57,7 +61,7 @@ class Encoder:
     def read(self, table: Table) -> list[Block]:
         """A block for each used column, which is found by name."""
         table.find(self.names)
-        return [column.read(table) for column in self.used]
+        return _each(lambda column: column.read(table), self.used, table)
 
     def design(self, blocks: list[Block]) -> "Design":
         from ogive.core.design import Design

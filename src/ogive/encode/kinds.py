@@ -1,5 +1,6 @@
 """What a column's cells are: numbers, dates or labels. `roles` decides what to do with them."""
 
+import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -13,19 +14,23 @@ from ogive.encode.number import Number
 from ogive.read import arrow
 from ogive.read.cells import NO_NUMBER, fold
 from ogive.read.dates import is_date, parse_dates, read_date
-from ogive.read.numbers import parse_numbers, read_number
+from ogive.read.numbers import PLAIN, column_decimal, parse_numbers, read_number
 from ogive.read.table import Table
 
 FEW = 20  # distinct values that may as well be the levels of a category
 _SAMPLE = 2000
+_GOLDEN = (5**0.5 - 1) / 2
+_GAP = rf"^\s*({'|'.join(map(re.escape, sorted(NO_NUMBER)))})\s*$"
 
 
 def sample(column: arrow.Array, size: int = _SAMPLE) -> arrow.Array:
     """Some cells that have a value, from all over the column."""
     if len(column) <= size:
         return column.drop_null()
-    rows = np.sort(np.random.default_rng(0).choice(len(column), size, replace=False))
-    return arrow.take(column, rows).drop_null()
+    # One row from each of `size` stretches, at places that fall in step with no pattern of rows.
+    starts = np.arange(size + 1) * len(column) // size
+    within = (np.arange(size) * _GOLDEN % 1 * np.diff(starts)).astype(np.int64)
+    return arrow.take(column, starts[:-1] + within).drop_null()
 
 
 def cell_counts(column: arrow.Array) -> Counter[str]:
@@ -37,31 +42,31 @@ def cell_counts(column: arrow.Array) -> Counter[str]:
 
     counts = count(sample(column))
     if counts.total() < 100 and len(column) > _SAMPLE:  # mostly gaps: sample the rest
-        filled = np.flatnonzero(~arrow.matches(column, r"^\s*(na|nan|n/a|null|\?|)\s*$"))
+        filled = np.flatnonzero(~arrow.matches(column, _GAP))
         counts = count(sample(arrow.take(column, filled)))
     return counts
 
 
-def as_number(table: Table, name: str) -> Number:
+def as_number(table: Table, name: str, plain: bool = False) -> Number:
     """The column read as numbers, with the unit and the decimal mark that its cells show."""
-    if not arrow.is_text(table[name]) or _is_plain(table[name]):
+    if not arrow.is_text(table[name]):
         return Number(name)
-    readings = [read_number(cell) for cell in cell_counts(table[name])]
-    units = Counter(reading.unit for reading in readings if reading and reading.unit)
-    unit, count = units.most_common(1)[0] if units else ("", 0)
-    # Letters after a few numbers may be 1.5k or 2 lb; a currency sign cannot change the value.
-    unit = unit if count > len(readings) / 2 or not (unit.isalpha() or unit == "%") else ""
-    return Number(name, unit=unit, decimal=parse_numbers(table, name, unit).decimal)
+    readings = [] if plain or is_plain(table[name]) else list(map(read_number, cell_counts(table[name])))
+    units = Counter(reading.unit for reading in readings if reading)
+    # The commonest may be none: letters after a few numbers are more likely 1.5k than 2 lb.
+    unit = max(units, key=units.__getitem__, default="")
+    return Number(name, unit=unit, decimal=column_decimal(table, name))
 
 
 def as_date(table: Table, name: str) -> Date:
     return Date(name, day_first=parse_dates(table, name).day_first)
 
 
-def _is_plain(column: arrow.Array) -> bool:
-    """Whether a sample has only numbers as programs write them: the quick and common case."""
+def is_plain(column: arrow.Array) -> bool:
+    """Whether a sample has only bare numbers and gaps: the quick and common case."""
     cells = sample(column)
-    return bool(len(cells) and arrow.matches(cells, r"^-?\d+(\.\d+)?(e[-+]?\d+)?$").all())
+    numbers = arrow.matches(cells, rf"^\s*{PLAIN.format('.,')}\s*$")
+    return bool(numbers.any() and (numbers.all() or (numbers | arrow.matches(cells, _GAP)).all()))
 
 
 def kind_of(table: Table, name: str) -> Column:
@@ -73,8 +78,8 @@ def kind_of(table: Table, name: str) -> Column:
         return Number(name)
     if not arrow.is_text(column):
         return Category(name)
-    if _is_plain(column):
-        return Number(name)
+    if is_plain(column):
+        return as_number(table, name, plain=True)
     counts = cell_counts(column)
     if not counts:
         return Category(name)

@@ -51,12 +51,12 @@ class Number(Column):
     has_gaps: bool = False
 
     def parse(self, table: Table) -> np.ndarray:
-        values, bad, _ = parse_numbers(table, self.name, self.unit, self.decimal)
+        values, bad = parse_numbers(table, self.name, self.unit, self.decimal)
         report_bad(table, self.name, bad, "numbers")
         return values
 
     def read(self, table: Table) -> Block:
-        values, bad, _ = parse_numbers(table, self.name, self.unit, self.decimal)
+        values, bad = parse_numbers(table, self.name, self.unit, self.decimal)
         report_bad(table, self.name, bad, "numbers", values)
         if not self.has_gaps and len(gaps := np.setdiff1d(np.flatnonzero(np.isnan(values)), bad)):
             what = f"gaps in {self.name!r}, which had none in training, filled with its mean"

@@ -10,11 +10,14 @@ import pyarrow.compute as pc
 
 from ogive.encode.category import Category
 from ogive.encode.column import Column, Ignored
+from ogive.encode.date import Date
 from ogive.encode.kinds import FEW, as_date, as_number, cell_counts, kind_of, sample
 from ogive.encode.number import Number
 from ogive.encode.sparse import Sparse, is_sparse
 from ogive.errors import InputError
 from ogive.read import arrow
+from ogive.read.cells import spell
+from ogive.read.dates import read_date_number
 from ogive.read.numbers import parse_numbers
 from ogive.read.table import Table
 
@@ -27,8 +30,10 @@ _CODE_NAME = re.compile(
 )
 _COUNTER_NAME = re.compile(r"(.* )?(no|nr|num|number|key)|index|idx|row ?names?|unnamed 0|column 1")
 _TIME_NAME = re.compile(
-    r"(.* )?([txn]|time|hours?|days?|weeks?|months?|years?|period|step|age|trend)( \d)?"
+    r"(.* )?([a-z]|count|time|hours?|days?|weeks?|months?|years?|period|step|age|trend)( \d)?"
 )
+_DATE_NAME = re.compile(r"\b(date|datum|datetime|day|dob|when|at|on)$|^date\b")
+_AMOUNT_NAME = re.compile("amount|price|cost|revenue|sales|income|gross|gdp|value|total|pop|bytes")
 _TEXT_NAME = re.compile(r"(.* )?(text|review|comment|message|sentence|tweet|body|query|question)s?")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")  # Thai to Chinese
 
@@ -125,33 +130,37 @@ def _guess_number(table: Table, column: Number, words: str, needed: bool) -> Col
     some = sample(cells)
     values = parse_numbers(replace(table, columns={name: some}), name, "", column.decimal).values
     values = values[~np.isnan(values)]
+    if len(values) and _DATE_NAME.search(words) and all(read_date_number(spell(v)) for v in values):
+        return Date(name, "dates written as numbers")
     if not len(values) or (values != np.floor(values)).any() or values.min() < 0:
         return column
-    digits = len(str(int(values.max())))
-    one_length = digits == len(str(int(values.min())))
-    is_epoch = digits in (10, 13, 16, 19) and 1 <= values.min() / 10 ** (digits - 1) < 2.2
-    if _CODE_NAME.fullmatch(words):
-        reason = "its name says that the numbers are codes"
-    elif arrow.is_text(cells) and arrow.matches(some, r"^\s*0\d{2,}\s*$").any():
-        reason = "numbers with leading zeros are codes"
-    elif one_length and digits >= 6 and _COUNTER_NAME.fullmatch(words):
-        reason = "its name says that the numbers are codes"
-    elif one_length and digits >= 9 and len(values) >= FEW and not is_epoch and (values % 10).any():
-        reason = f"numbers that all have {digits} digits are codes"
-    else:
-        return (
-            Ignored(name, ROW_ID) if not needed and _counts_rows(table, column, words) else column
-        )
+    if not (reason := _why_codes(some, values, words)):
+        return Ignored(name, ROW_ID) if not needed and _counts_rows(table, column, words) else column
     if _is_unique(cells):
         return column if needed else Ignored(name, ROW_ID)
     return Category(name, reason)
 
 
+def _why_codes(cells: arrow.Array, values: np.ndarray, words: str) -> str:
+    digits = len(str(int(values.max())))
+    fixed = digits if digits == len(str(int(values.min()))) else 0
+    if _CODE_NAME.fullmatch(words) or (fixed >= 6 and _COUNTER_NAME.fullmatch(words)):
+        return "its name says that the numbers are codes"
+    if _AMOUNT_NAME.search(words):
+        return ""
+    if arrow.is_text(cells) and arrow.matches(cells, r"^\s*0\d{2,}\s*$").any():
+        return "numbers with leading zeros are codes"
+    is_epoch = fixed in (10, 13, 16, 19) and values.max() / 10 ** (fixed - 1) < 2.2
+    if fixed >= 9 and len(values) >= FEW and not is_epoch and (fixed > 15 or (values % 10).any()):
+        return f"numbers that all have {fixed} digits are codes"
+    return ""
+
+
 def _counts_rows(table: Table, column: Number, words: str) -> bool:
     if len(table) < FEW or not _is_unique(table[column.name]):
         return False
-    if _COUNTER_NAME.fullmatch(words):
-        return True
     values = parse_numbers(table, column.name, "", column.decimal).values
+    if _COUNTER_NAME.fullmatch(words):  # unless it is a number of something
+        return not words.endswith(("num", "number", "no")) or np.ptp(values) < 3 * len(values)
     steps = values - table.row_numbers()
     return steps[0] in (0, 1) and (steps == steps[0]).all() and not _TIME_NAME.fullmatch(words)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ogive.encode.category import Labels, Lookup, group_levels
-from ogive.encode.kinds import FEW, as_number, cell_counts, kind_of, sample
+from ogive.encode.kinds import FEW, as_number, cell_counts, is_plain, kind_of, sample
 from ogive.encode.number import Number
 from ogive.errors import InputError
 from ogive.read import arrow
@@ -67,7 +67,7 @@ class Target:
     def parse(self, table: Table) -> np.ndarray | Labels:
         if not self.numeric:
             return Labels(*arrow.factorize(table[self.name]))
-        values, bad, _ = parse_numbers(table, self.name, self.unit, self.decimal)
+        values, bad = parse_numbers(table, self.name, self.unit, self.decimal)
         if len(bad):
             raise InputError(
                 f"the target {self.name!r} holds numbers, but has {table.cell(self.name, bad[0])}; "
@@ -199,15 +199,18 @@ def _holds_numbers(table: Table, name: str, loss: str | None) -> bool:
     cells = table[name]
     if not arrow.is_text(cells):
         return arrow.is_number(cells)
+    padded = arrow.matches(sample(cells), r"^0\d+$").any()
+    if is_plain(cells) and table.from_file:
+        return not padded
     counts = cell_counts(cells)
     readings = [read_number(cell) for cell in counts]
     if loss == "softmax" and not all(readings):
         return False
     if len(counts) > FEW and loss != "softmax" and sum(map(bool, readings)) > len(counts) / 2:
-        return not arrow.matches(sample(cells), r"^0\d+$").any()
+        return not padded
     # Labels such as 007, "5 stars" and a frame's "1" must come back as they were written.
-    written = any(r and r.unit for r in readings) or arrow.matches(sample(cells), r"^0\d+$").any()
-    whole = all(not r or next(iter(r.values.values())).is_integer() for r in readings)
+    written = any(r and r.unit for r in readings) or padded
+    whole = all(not r or r.value().is_integer() for r in readings)
     if written or (whole and not table.from_file):
         return False
     return isinstance(kind_of(table, name), Number)

@@ -27,6 +27,9 @@ _FORMS = [
     for form in (
         r"(?P<y>\d{4})(?P<by>[-/.])(?P<m>\d\d?)(?P=by)(?P<d>\d\d?)",
         r"(?P<y>(?:19|20)\d\d)-(?P<m>\d\d)",
+        r"(?P<y>\d{4})[- ]?q(?P<quarter>[1-4])",
+        r"(?P<y>\d{4})[- ](?P<m>[a-z]{3,9})",
+        r"(?P<m>[a-z]{3,9})[- ](?P<y>\d{4})",
         r"(?P<a>\d\d?)(?P<by>[-/])(?P<b>\d\d?)(?P=by)" + _YEAR,
         r"(?P<d>\d\d?)\.(?P<m>\d\d?)\.(?P<y>\d{4})",
         r"(?P<d>\d\d)\.(?P<m>\d\d)\.(?P<y>\d\d)",
@@ -35,6 +38,7 @@ _FORMS = [
     )
 ]
 EPOCH = datetime(1970, 1, 1)
+_SPREADSHEET_1970 = 25569
 
 
 def read_date(text: str) -> dict[bool, float]:
@@ -44,14 +48,16 @@ def read_date(text: str) -> dict[bool, float]:
     if not found:
         return {}
     part = found.groupdict()
-    year = int(part["y"]) + (0 if len(part["y"]) == 4 else 2000 if part["y"] < "69" else 1900)
+    year = int(part["y"]) + (0 if len(part["y"]) == 4 else 2000 if part["y"] < "50" else 1900)
     hour = int(part["H"] or 0)
     if part["half"]:
         hour = hour % 12 + 12 * (part["half"] == "p")
     times = {}
     for day_first in (True, False):
         day, month = part.get("d", "1"), part.get("m", "")
-        if "a" in part:
+        if "quarter" in part:
+            month = str(3 * int(part["quarter"]) - 2)
+        elif "a" in part:
             day, month = (part["a"], part["b"]) if day_first else (part["b"], part["a"])
         with suppress(ValueError):
             moment = datetime(
@@ -59,6 +65,16 @@ def read_date(text: str) -> dict[bool, float]:
             )
             times[day_first] = (moment - EPOCH).total_seconds() + float(part["S"] or 0)
     return times
+
+
+def read_date_number(text: str) -> dict[bool, float]:
+    """A date written as 20240131, or as a spreadsheet's count of days (from 1954 to 2064)."""
+    if re.fullmatch(r"(19|20)\d{6}", text):
+        return read_date(f"{text[:4]}-{text[4:6]}-{text[6:]}")
+    if not re.fullmatch(r"[2-5]\d{4}([.,]\d+)?", text):
+        return {}
+    days = float(text.replace(",", ".")) - _SPREADSHEET_1970
+    return dict.fromkeys((True, False), round(days * 86400))
 
 
 class Dates(NamedTuple):
@@ -85,7 +101,7 @@ def parse_dates(table: Table, name: str, day_first: bool | None = None) -> Dates
         return Dates(arrow.to_numpy(ticks) / 1e6, np.empty(0, int), None)
     values, index = arrow.factorize(column)
     texts = [spell(value) for value in values]
-    readings = [read_date(text) for text in texts]
+    readings = [read_date(text) or read_date_number(text) for text in texts]
     if table.options.day_first is not None:
         day_first = table.options.day_first
     day_first = _order(table, name, readings, index, day_first)

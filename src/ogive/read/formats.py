@@ -25,6 +25,8 @@ LIBSVM_TARGET, LIBSVM_FEATURES = "label", "features"
 _VALUE = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _LIBSVM_ROW = rf"{_VALUE}(?:[ \t]+\d{{1,9}}:{_VALUE})*"
 _LIBSVM_START = re.compile(rf"(?:\s|#.*\n|{_VALUE}[ \r]*\n)*+[-+\d.,]+[ \t]+(?:\d+|qid):{_VALUE}\s")
+_COMMENT = re.compile("#|//|```")
+_JSON_START = re.compile(rf'(?:\s|(?:{_COMMENT.pattern}).*\n)*+(\[\s*)?\{{\s*["}}]')
 _LINES_BYTES = 8 << 20
 
 
@@ -36,7 +38,7 @@ def read_file(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Tab
         return tidy(_workbook(file, blank, wanted))
     if file.encoding.startswith("windows"):
         blank.notes.remark(f"{file.name} is not UTF-8; it is read as {file.encoding} (--encoding)")
-    if re.match(r'\s*(\[\s*)?\{\s*["}]', file.head):
+    if _JSON_START.match(file.head):
         return _json(file, blank)
     if _LIBSVM_START.match(file.head[:10_000] + "\n"):
         return _libsvm(file, blank)
@@ -78,7 +80,8 @@ def _workbook(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Tab
     except calamine.CalamineError as error:
         raise InputError(f"it is not a workbook that can be opened ({error})") from None
     # A workbook stores the heading 2024 as the number 2024.0.
-    return read_rows(([cell.removesuffix(".0") for cell in row] for row in rows), blank, wanted)
+    rows = ([cell.removesuffix(".0") for cell in row] if any(row) else [] for row in rows)
+    return read_rows(rows, blank, wanted)
 
 
 def _lines(file: File) -> Iterator[tuple[int, list[str]]]:
@@ -101,7 +104,7 @@ def _json(file: File, blank: Table) -> Iterator[Table]:
         try:
             columns = plain_columns(read_json(pa.BufferReader("".join(lines).encode())))
         except pa.ArrowInvalid:  # Arrow wants one type in a column, so "NA" among numbers stops it
-            numbered = enumerate(lines, first)
+            numbered = ((n, line) for n, line in enumerate(lines, first) if not _COMMENT.match(line))
             rows = [_records(f"[{line.strip()}]", number) for number, line in numbered]
             columns = record_columns([record for row in rows for record in row])
         yield replace(blank, columns=columns)

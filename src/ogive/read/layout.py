@@ -129,7 +129,7 @@ def _without_headers(table: Table) -> Table:
     """Files joined end to end repeat their header."""
     rows = np.arange(len(table))
     for name, column in table.columns.items():
-        if not re.fullmatch(r"column\d+", name):
+        if len(rows) and not re.fullmatch(r"column\d+", name):
             cells = column if len(rows) == len(table) else arrow.take(column, rows)
             rows = rows[arrow.to_mask(pc.equal(cells, arrow.from_strings([name])[0]))]
     if len(rows) in (0, len(table)) or len(table.columns) == 1:

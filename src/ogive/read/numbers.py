@@ -26,8 +26,9 @@ _DIGITS = {
     ".": re.compile("(?:\\d*|" + _GROUPED.format("[,' ]") + r")(?:\.\d*)?"),
     ",": re.compile("(?:\\d*|" + _GROUPED.format("[.' ]") + r")(?:,\d+)?"),
 }
-_PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
-_TYPOGRAPHY = str.maketrans("\u2212\u2019", "-'", "\0")
+PLAIN = r"[-+]?(\d+[{0}]?\d*|[{0}]\d+)(e[-+]?\d+)?"  # with the decimal marks to allow
+_UNCLEAR = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
+_TYPOGRAPHY = str.maketrans("\u2212\u2019", "-'", "\0\x1a")
 _LONGEST = 400
 LARGEST = 1e150  # squares must be finite; beyond lie only stand-ins for infinity
 
@@ -37,6 +38,10 @@ class Reading(NamedTuple):
 
     values: dict[str, float]
     unit: str
+
+    def value(self, mark: str = ".") -> float:
+        """Under `mark` if that fits, or else under the one that does."""
+        return self.values.get(mark, next(iter(self.values.values())))
 
 
 def read_number(text: str) -> Reading | None:
@@ -66,10 +71,27 @@ def decimal_mark(readings: Iterable[Reading | None]) -> str | None:
     return max(".,", key=proofs.count) if proofs else None
 
 
+def column_decimal(table: Table, name: str, usual: str | None = None) -> str | None:
+    """The decimal mark of a column of text: as given, as its cells or else the file's prove, or
+    as is `usual` for it. None if nothing says and nothing depends on it."""
+    cells, mark = table[name], table.decimal or usual
+    if table.options.decimal or (mark != "," and not arrow.matches(cells, r",|\..*\.").any()):
+        return table.options.decimal or mark
+    unclear = arrow.matches(cells, _UNCLEAR)
+    proofs = np.flatnonzero(arrow.matches(cells, r"\d[.,]\d") & ~unclear)
+    some = arrow.take(cells, proofs[:: len(proofs) // 50 + 1]).to_pylist()
+    mark = decimal_mark(map(read_number, some)) or mark
+    if mark is None and len(rows := np.flatnonzero(unclear & arrow.matches(cells, ","))):
+        raise InputError(
+            f"column {name!r}: {table.cell(name, rows[0])} can be read with a decimal comma or a "
+            "thousands comma; say which with --decimal , or --decimal . (decimal= in Python)"
+        )
+    return mark
+
+
 class Numbers(NamedTuple):
     values: np.ndarray  # NaN where a cell is missing or bad
     bad: np.ndarray  # the rows whose cell is neither a finite number nor a mark for a gap
-    decimal: str | None  # the mark that the cells were read with, if it mattered
 
 
 def parse_numbers(table: Table, name: str, unit: str = "", decimal: str | None = None) -> Numbers:
@@ -77,55 +99,38 @@ def parse_numbers(table: Table, name: str, unit: str = "", decimal: str | None =
     column = table[name]
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
+        table = replace(table, columns={name: column})
     if arrow.is_text(column):
-        values, bad, decimal = _parse_text(table, name, column, unit, decimal)
+        values, bad = _parse_text(table, name, unit, decimal)
     elif arrow.is_number(column) or column.type in (pa.bool_(), pa.null()):
-        values, bad, decimal = arrow.to_numpy(column), np.empty(0, int), None
+        values, bad = arrow.to_numpy(column), np.empty(0, int)
     else:
         raise InputError(f"column {name!r} holds values of type {column.type}, not numbers")
     if (infinite := np.abs(values) > LARGEST).any():
         values, bad = np.where(infinite, np.nan, values), np.union1d(bad, np.flatnonzero(infinite))
-    return Numbers(values, bad, decimal)
+    return Numbers(values, bad)
 
 
-def _parse_text(
-    table: Table, name: str, column: arrow.Array, unit: str, fallback: str | None
-) -> Numbers:
-    points = (table.options.decimal or table.decimal or fallback) != ","
-    if points:
+def _parse_text(table: Table, name: str, unit: str, usual: str | None) -> Numbers:
+    """Arrow converts the cells that are written plainly; Python reads each distinct other one."""
+    column = table[name]
+    if (table.options.decimal or table.decimal or usual) != ",":
         with suppress(pa.ArrowInvalid):
-            column[:64].cast(pa.float64())  # a failed cast is slow: it goes on after the failure
-            return Numbers(arrow.to_numpy(column), np.empty(0, int), None)
-    column = pc.utf8_trim_whitespace(column)
-    # Arrow converts the cells that can mean only one thing; Python reads each distinct other one.
-    is_plain = arrow.matches(column, _PLAIN if points else r"^[-+]?\d+(,(\d\d?|\d{4,}))?$")
+            column[:200].cast(pa.float64())  # a cast goes on after a failure, and slowly
+            return Numbers(arrow.to_numpy(column), np.empty(0, int))
+    mark, column = column_decimal(table, name, usual) or ".", pc.utf8_trim_whitespace(column)
+    is_plain = arrow.matches(column, f"^{PLAIN.format(mark)}$")
     plain, others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
-    texts, index = arrow.factorize(arrow.take(column, others))
-    readings = [read_number(text) if text else None for text in texts]
-    readings = [r if r and r.unit in ("", unit) else None for r in readings]
-    simple = arrow.take(column, plain)
-    shown = decimal_mark([*readings, *map(read_number, simple[:1000].to_pylist())])
-    mark = table.options.decimal or shown or table.decimal or fallback
-    if points and mark == ",":  # the plain cells may hold thousands points
-        return _parse_text(_with_comma(table), name, column, unit, mark)
-    unclear = [bool(r and len(set(r.values.values())) > 1) for r in readings]
-    if mark is None and any(unclear):
-        raise InputError(
-            f"column {name!r}: {table.cell(name, others[np.take(unclear, index)][0])} can be read "
-            "with a decimal comma or a thousands comma; say which with --decimal , or --decimal ."
-        )
-    read = [
-        r.values.get(mark or ".", next(iter(r.values.values()))) if r else np.nan for r in readings
-    ]
-    bad = [not r and fold(t or "") not in NO_NUMBER for r, t in zip(readings, texts, strict=True)]
-    values = np.empty(len(column))
-    values[plain] = arrow.to_numpy(simple if points else pc.replace_substring(simple, ",", "."))
-    values[others] = np.take(read, index)
-    return Numbers(values, others[np.take(bad, index)], mark)
-
-
-def _with_comma(table: Table) -> Table:
-    return replace(table, options=replace(table.options, decimal=","))
+    values, simple = np.empty(len(column)), arrow.take(column, plain)
+    values[plain] = arrow.to_numpy(pc.replace_substring(simple, ",", ".") if mark == "," else simple)
+    texts, places = arrow.factorize(arrow.take(column, others))
+    readings = [read_number(text or "") for text in texts]
+    signs = {r.unit for r in readings if r and re.fullmatch(_CURRENCY, r.unit)}
+    units = {"", unit or (signs.pop() if len(signs) == 1 else "")}  # one currency changes nothing
+    found = [r.value(mark) if r and r.unit in units else np.nan for r in readings]
+    bad = np.isnan(found) & [fold(text or "") not in NO_NUMBER for text in texts]
+    values[others] = np.take(found, places)
+    return Numbers(values, others[bad[places]])
 
 
 def exact_numbers(table: Table, name: str, what: str) -> np.ndarray:
