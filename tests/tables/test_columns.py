@@ -13,7 +13,7 @@ from ogive.encode.column import merge
 from ogive.encode.encoder import Encoder
 from ogive.encode.kinds import typed_column
 from ogive.encode.roles import Choices, assign_roles
-from ogive.read.dates import read_date
+from ogive.read.dates import parse_dates, read_date
 from ogive.read.numbers import read_number
 from ogive.read.source import read_table
 
@@ -49,12 +49,14 @@ def column(name, values, **options):
         ("number", RANDOM.integers(0, 1e5, SIZE), "number"),
         ("period", cycle("1981 Q1", "1960 Jan", "May 2001"), "date"),
         ("share", cycle("5%", "12.5 %", "-"), "number"),
+        ("ratio", cycle("1", "2", "Inf", "#DIV/0!"), "number"),
         ("children", cycle("0", "1", "2", "3+"), "category"),
         ("school", cycle("9th", "11th", "Masters"), "category"),
         ("version", cycle("1.2.10", "1.3.11"), "category"),
         ("when", cycle("2024-03-01T10:00:00+01:00", "5 May 2023 1:30 PM"), "date"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:cells of 'ratio'")
 def test_role(name, values, role):
     assert column(name, values).role == role
 
@@ -107,6 +109,13 @@ def test_grouped_numbers(value, marks):
 def test_written_dates(moment, form):
     seconds = pd.Timestamp(moment).floor("min").timestamp()
     assert read_date(moment.strftime(form)) == {True: seconds, False: seconds}
+
+
+def test_times_are_read_by_the_clock_they_were_written_by():
+    cells = ["2024-03-01T10:00:00.5+01:00", "1 Mar 2024, 10:00 AM", "NA", "2024-03-01 25:00", None]
+    seconds, bad, _ = parse_dates(read_table({"at": cells}), "at")
+    np.testing.assert_equal(seconds, [1709287200, 1709287200, np.nan, np.nan, np.nan])
+    assert bad.tolist() == [3]
 
 
 def test_stored_order_of_day_and_month_is_held_to():

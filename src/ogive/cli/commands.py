@@ -12,9 +12,10 @@ from numba.core import event
 
 from ogive.errors import InputError
 from ogive.model import explaining, predicting, text
-from ogive.model.model import load
+from ogive.model.model import Model, load
 from ogive.model.output import check_output, replacing, write_table
 from ogive.read.source import paths_of
+from ogive.read.table import Table
 
 _SHOWN_WEIGHTS = 30
 
@@ -75,7 +76,7 @@ def predict(
 ) -> None:
     _check(output, files, model)
     fitted = load(model)
-    table = fitted.read(_data(files), **reading)
+    table = _read(fitted, files, reading)
     _write(predicting.prediction_columns(fitted, table, threshold, top, keep), output)
     table.notes.warn()
 
@@ -104,7 +105,7 @@ def explain(
         raise InputError("--top chooses among the weights, so it goes without a FILE")
     fitted = load(model)
     if files:
-        table = fitted.read(_data(files), **reading)
+        table = _read(fitted, files, reading)
         columns = explaining.contribution_columns(fitted, table)
         columns = predicting.beside(columns, predicting.id_columns(fitted, table))
         table.notes.warn()
@@ -135,6 +136,13 @@ def report(model: str, files: list[str], output: str, **reading: Any) -> None:
 
 def _data(files: Sequence[str]) -> str | list[Path]:
     return files[0] if len(files) == 1 else list(map(Path, files))
+
+
+def _read(model: Model, files: Sequence[str], reading: dict[str, Any]) -> Table:
+    table = model.read(_data(files), **reading)
+    for remark in table.notes.remarks:
+        print(f"ogive: note: {remark}", file=sys.stderr)
+    return table
 
 
 def _check(output: str | None, files: Sequence[str], *others: str) -> None:

@@ -24,7 +24,11 @@ ROLES: dict[str, type[Column]] = {
 
 def _each(task: Callable[[Column], Any], columns: list[Column], table: Table) -> list[Any]:
     """Arrow releases the GIL, so long columns are worth a thread each."""
-    return map_ordered(task, columns) if len(table) > 20_000 and len(columns) > 1 else list(map(task, columns))
+    return (
+        map_ordered(task, columns)
+        if len(table) > 20_000 and len(columns) > 1
+        else list(map(task, columns))
+    )
 
 
 class Encoder:

@@ -19,6 +19,7 @@ from ogive.read.table import Table
 
 FEW = 20  # distinct values that may as well be the levels of a category
 _SAMPLE = 2000
+_FAILED_SUM = re.compile(r"(?i)\s*([-+]?inf(inity)?|#[a-z/0]+[!?])\s*")  # Inf and #DIV/0!
 _GOLDEN = (5**0.5 - 1) / 2
 _GAP = rf"^\s*({'|'.join(map(re.escape, sorted(NO_NUMBER)))})\s*$"
 
@@ -51,7 +52,9 @@ def as_number(table: Table, name: str, plain: bool = False) -> Number:
     """The column read as numbers, with the unit and the decimal mark that its cells show."""
     if not arrow.is_text(table[name]):
         return Number(name)
-    readings = [] if plain or is_plain(table[name]) else list(map(read_number, cell_counts(table[name])))
+    readings = (
+        [] if plain or is_plain(table[name]) else list(map(read_number, cell_counts(table[name])))
+    )
     units = Counter(reading.unit for reading in readings if reading)
     # The commonest may be none: letters after a few numbers are more likely 1.5k than 2 lb.
     unit = max(units, key=units.__getitem__, default="")
@@ -91,7 +94,8 @@ def kind_of(table: Table, name: str) -> Column:
     readings = {cell: reading for cell in counts if (reading := read_number(cell))}
     units = Counter(reading.unit for reading in readings.values())
     usual = ("", units.most_common(1)[0][0])
-    if _mostly(counts, {cell for cell, reading in readings.items() if reading.unit in usual}):
+    numbers = {cell for cell, reading in readings.items() if reading.unit in usual}
+    if _mostly(counts, numbers.union(filter(_FAILED_SUM.fullmatch, counts))):
         return as_number(table, name)
     if len(readings) > FEW and len(readings) > len(counts) / 2:
         values = parse_numbers(table, name, usual[1], ".")
@@ -123,4 +127,4 @@ def typed_column(table: Table, name: str) -> np.ndarray | Factor:
     if isinstance(column, Category):
         levels = [level for level in group_levels(values.tally(None)) if level]
         return Factor(levels, Lookup(levels).codes(values))
-    return (values * 1e6).round().astype("M8[us]") if isinstance(column, Date) else values
+    return values.astype("M8[s]") if isinstance(column, Date) else values

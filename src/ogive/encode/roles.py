@@ -135,7 +135,9 @@ def _guess_number(table: Table, column: Number, words: str, needed: bool) -> Col
     if not len(values) or (values != np.floor(values)).any() or values.min() < 0:
         return column
     if not (reason := _why_codes(some, values, words)):
-        return Ignored(name, ROW_ID) if not needed and _counts_rows(table, column, words) else column
+        return (
+            Ignored(name, ROW_ID) if not needed and _counts_rows(table, column, words) else column
+        )
     if _is_unique(cells):
         return column if needed else Ignored(name, ROW_ID)
     return Category(name, reason)

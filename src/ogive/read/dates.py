@@ -1,4 +1,4 @@
-"""Dates and times, as seconds since 1970 on the clock that they were written by."""
+"""Dates and times, as whole seconds since 1970 on the clock that they were written by."""
 
 import re
 from contextlib import suppress
@@ -19,7 +19,7 @@ _MONTH = {name[:size]: n for n, name in enumerate(MONTHS.split(), 1) for size in
 _YEAR = r"(?P<y>\d{4}|\d\d)"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
 _TIME = (
-    r"(?:(?:t|,? )(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d(?:\.\d+)?))?(?: ?(?P<half>[ap])m)?"
+    r"(?:(?:t|,? )(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d)(?:\.\d+)?)?(?: ?(?P<half>[ap])m)?"
     r" ?(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
 )
 _FORMS = [
@@ -90,6 +90,8 @@ def is_date(column: arrow.Array) -> bool:
 def parse_dates(table: Table, name: str, day_first: bool | None = None) -> Dates:
     """Read a column as dates. An order of day and month, once known, is held to."""
     column = table[name]
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
     if arrow.is_text(column):
         with suppress(pa.ArrowInvalid):
             column[:64].cast(pa.timestamp("us"))
@@ -98,16 +100,27 @@ def parse_dates(table: Table, name: str, day_first: bool | None = None) -> Dates
         if getattr(column.type, "tz", None):
             column = pc.local_timestamp(column)
         ticks = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-        return Dates(arrow.to_numpy(ticks) / 1e6, np.empty(0, int), None)
-    values, index = arrow.factorize(column)
+        return Dates(arrow.to_numpy(ticks) // 1e6, np.empty(0, int), None)
+    days, clocks = _split_clock(column)
+    values, index = arrow.factorize(days)
     texts = [spell(value) for value in values]
     readings = [read_date(text) or read_date_number(text) for text in texts]
     if table.options.day_first is not None:
         day_first = table.options.day_first
     day_first = _order(table, name, readings, index, day_first)
-    seconds = [reading.get(bool(day_first), np.nan) for reading in readings]
-    bad = [not r and fold(text) not in NO_NUMBER for r, text in zip(readings, texts, strict=True)]
-    return Dates(np.take(seconds, index), np.flatnonzero(np.take(bad, index)), day_first)
+    seconds = np.take([reading.get(bool(day_first), np.nan) for reading in readings], index) + clocks
+    bad = np.isnan(seconds) & np.take([fold(text) not in NO_NUMBER for text in texts], index)
+    return Dates(seconds, np.flatnonzero(bad), day_first)
+
+
+def _split_clock(column: arrow.Array) -> tuple[arrow.Array, np.ndarray | float]:
+    """Days, and seconds into them. Apart, each has few distinct values for Python to read."""
+    if not arrow.is_text(column):
+        return column, 0.0
+    parts = pc.extract_regex(column, r"(?is)^(?P<day>.*?)(?:(?:t|,? +)(?P<clock>\d\d?:\d\d.*))?$")
+    days, clocks = parts.flatten()
+    texts, places = arrow.factorize(pc.replace_substring_regex(clocks, r"(:\d\d:\d\d)\.\d+", r"\1"))
+    return days, np.take([read_date(f"1970-01-01 {t or ''}").get(True, np.nan) for t in texts], places)
 
 
 def _order(

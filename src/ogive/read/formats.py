@@ -104,7 +104,9 @@ def _json(file: File, blank: Table) -> Iterator[Table]:
         try:
             columns = plain_columns(read_json(pa.BufferReader("".join(lines).encode())))
         except pa.ArrowInvalid:  # Arrow wants one type in a column, so "NA" among numbers stops it
-            numbered = ((n, line) for n, line in enumerate(lines, first) if not _COMMENT.match(line))
+            numbered = (
+                (n, line) for n, line in enumerate(lines, first) if not _COMMENT.match(line)
+            )
             rows = [_records(f"[{line.strip()}]", number) for number, line in numbered]
             columns = record_columns([record for row in rows for record in row])
         yield replace(blank, columns=columns)

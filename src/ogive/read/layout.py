@@ -146,6 +146,8 @@ def _without_foot(table: Table) -> Table:
             if not _is_summary(table, row, end - 1):
                 break
             table.notes.fault(NOT_DATA, 1, _shown(row))
+        else:
+            table.notes.remark("empty rows at the end are left out")
         end -= 1
     return table.head(end)
 

@@ -122,7 +122,9 @@ def _parse_text(table: Table, name: str, unit: str, usual: str | None) -> Number
     is_plain = arrow.matches(column, f"^{PLAIN.format(mark)}$")
     plain, others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
     values, simple = np.empty(len(column)), arrow.take(column, plain)
-    values[plain] = arrow.to_numpy(pc.replace_substring(simple, ",", ".") if mark == "," else simple)
+    values[plain] = arrow.to_numpy(
+        pc.replace_substring(simple, ",", ".") if mark == "," else simple
+    )
     texts, places = arrow.factorize(arrow.take(column, others))
     readings = [read_number(text or "") for text in texts]
     signs = {r.unit for r in readings if r and re.fullmatch(_CURRENCY, r.unit)}

@@ -45,7 +45,9 @@ class Notes:
         self.faults[what] = (before + count, example)
 
     def fault_lines(self) -> list[str]:
-        return [f"{what}: {n:,} (first: {first})" for what, (n, first) in sorted(self.faults.items())]
+        return [
+            f"{what}: {n:,} (first: {first})" for what, (n, first) in sorted(self.faults.items())
+        ]
 
     def warn(self) -> None:
         for line in self.fault_lines():
