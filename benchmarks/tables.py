@@ -34,8 +34,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 X = pd.read_csv(sys.argv[1])
 y = X.pop(sys.argv[2])
+numbers = make_pipeline(SimpleImputer(), StandardScaler())
 columns = make_column_transformer(
-    (make_pipeline(SimpleImputer(), StandardScaler()), make_column_selector(dtype_include="number")),
+    (numbers, make_column_selector(dtype_include="number")),
     (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number")),
 )
 if y.nunique() > 20:
@@ -48,7 +49,9 @@ with open(sys.argv[3], "wb") as file:
 
 
 def python(*arguments):
-    return lambda: subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+    return lambda: subprocess.run(
+        [sys.executable, *map(str, arguments)], check=True, capture_output=True
+    )
 
 
 def held_loss(model, rows, target):
@@ -95,6 +98,10 @@ def start_up():
         for work, budget, arguments in [
             ("import ogive", 0.2, ["-c", "import ogive"]),
             ("ogive --help", 0.2, ["-m", "ogive", "--help"]),
-            ("ogive fit, 1,000 rows", 1, ["-m", "ogive", "fit", path, "-t", "y", "-o", f"{path}.m"]),
+            (
+                "ogive fit, 1,000 rows",
+                1,
+                ["-m", "ogive", "fit", path, "-t", "y", "-o", f"{path}.m"],
+            ),
         ]:
             yield Result(work, 1, best_time(python(*arguments), 3 * budget), {"the budget": budget})

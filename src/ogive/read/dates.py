@@ -108,7 +108,9 @@ def parse_dates(table: Table, name: str, day_first: bool | None = None) -> Dates
     if table.options.day_first is not None:
         day_first = table.options.day_first
     day_first = _order(table, name, readings, index, day_first)
-    seconds = np.take([reading.get(bool(day_first), np.nan) for reading in readings], index) + clocks
+    seconds = (
+        np.take([reading.get(bool(day_first), np.nan) for reading in readings], index) + clocks
+    )
     bad = np.isnan(seconds) & np.take([fold(text) not in NO_NUMBER for text in texts], index)
     return Dates(seconds, np.flatnonzero(bad), day_first)
 
@@ -120,7 +122,9 @@ def _split_clock(column: arrow.Array) -> tuple[arrow.Array, np.ndarray | float]:
     parts = pc.extract_regex(column, r"(?is)^(?P<day>.*?)(?:(?:t|,? +)(?P<clock>\d\d?:\d\d.*))?$")
     days, clocks = parts.flatten()
     texts, places = arrow.factorize(pc.replace_substring_regex(clocks, r"(:\d\d:\d\d)\.\d+", r"\1"))
-    return days, np.take([read_date(f"1970-01-01 {t or ''}").get(True, np.nan) for t in texts], places)
+    return days, np.take(
+        [read_date(f"1970-01-01 {t or ''}").get(True, np.nan) for t in texts], places
+    )
 
 
 def _order(
