@@ -2,12 +2,13 @@
 
 import copy
 import math
+from collections.abc import Callable
 from operator import methodcaller
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ogive.core.block import Census
+from ogive.core.block import Block, Census
 from ogive.core.loss import Loss, log_probabilities
 from ogive.errors import InputError
 from ogive.sources.base import Source
@@ -92,6 +93,13 @@ class Objective:
         """The same function, estimated from one row in `every`."""
         other = self.with_alpha(self.alpha)
         other.source = self.source.sample(every)
+        other.census = Census(*other.source.survey(methodcaller("census", self.loss)))
+        return other
+
+    def derive(self, change: Callable[[Block], Block]) -> "Objective":
+        """The same columns and coordinates, with other weights or targets."""
+        other = self.with_alpha(self.alpha)
+        other.source, other.whole = self.source.derive(change), self.whole.derive(change)
         other.census = Census(*other.source.survey(methodcaller("census", self.loss)))
         return other
 

@@ -1,0 +1,92 @@
+"""A fit that keeps some rows out, at one penalty after another."""
+
+import copy
+import math
+from collections.abc import Callable
+from functools import partial
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+
+from ogive.core.block import Block
+from ogive.objective.objective import Coefficients, Objective
+from ogive.solvers.report import Settings, Solution
+from ogive.solvers.solve import solve
+from ogive.sources.base import Source
+
+Counts = Callable[[Block], np.ndarray]
+"""How many times each row of a block is trained on."""
+
+_TRACE = 1e-9  # of a held-out row's weight, kept so that an absent class has a finite intercept
+
+
+class _SameColumns:
+    def expand(self, coef: np.ndarray, intercept: np.ndarray) -> Coefficients:
+        return coef, intercept
+
+    project = expand
+
+
+def as_it_stands(objective: Objective) -> Objective:
+    """The objective whose solutions stay in its own columns: not narrowed again, nor expanded."""
+    other = copy.copy(objective)
+    other.basis = _SameColumns()
+    return other
+
+
+class Fits:
+    """Each fit starts where the last one ended."""
+
+    def __init__(self) -> None:
+        self.start: Coefficients | None = None
+
+    def solve(self, objective: Objective, settings: Settings) -> Solution:
+        solution = solve(objective, settings, self.start)
+        self.start = solution.coef, solution.intercept
+        return solution
+
+
+class Fold:
+    """Held-out rows get the weight 0, so that no column is copied or narrowed again."""
+
+    def __init__(self, objective: Objective, counts: Counts | None) -> None:
+        self.objective, self.fits = as_it_stands(objective), Fits()
+        self.share = 1.0
+        self.absent = np.zeros(0, bool)
+        if counts is None:
+            return
+        whole = self.objective
+        self.objective = whole.derive(partial(_reweighted, counts, 0.0))
+        census = self.objective.census
+        self.share = census.total_weight / whole.census.total_weight
+        if not objective.loss.is_squared and self.share:
+            means = census.target_totals / census.total_weight
+            self.absent = (means if len(means) > 1 else np.r_[1 - means, means]) < 1e-14
+            if self.absent.any():
+                self.objective = whole.derive(partial(_reweighted, counts, _TRACE))
+
+    def fit(self, alpha: float, settings: Settings) -> Solution:
+        return self.fits.solve(self.objective.with_alpha(alpha), settings)
+
+    def scores(self, rows: Source, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+        """A class that the fit never saw gets the chance of half a row, whatever the penalty."""
+        task = partial(_listed, methodcaller("scores", coef, intercept))
+        scores = np.concatenate(rows.reduce(task, list.__iadd__, outputs=len(intercept)))
+        if self.absent.any():
+            odds = math.log(0.5 / max(self.share * self.objective.census.n_rows, 1))
+            if len(intercept) == 1:
+                scores[:] = odds if self.absent[1] else -odds
+            else:
+                seen = np.logaddexp.reduce(scores[:, ~self.absent], axis=1, keepdims=True)
+                scores[:, self.absent] = seen + odds
+        return scores
+
+
+def _reweighted(counts: Counts, least: float, block: Block) -> Block:
+    weights = block.weights * np.maximum(counts(block), least)
+    return Block(block.design, block.targets, weights, block.offset)
+
+
+def _listed(task: Callable[[Block], Any], block: Block) -> list[Any]:
+    return [task(block)]

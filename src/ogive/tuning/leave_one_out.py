@@ -1,0 +1,105 @@
+"""The search by leave-one-out, for problems whose Hessian is cheap to factorise."""
+
+import math
+from functools import partial
+from itertools import compress
+
+import numpy as np
+
+from ogive.objective.costs import Costs
+from ogive.objective.objective import Objective
+from ogive.progress import Progress
+from ogive.solvers.report import Settings
+from ogive.sources.base import Source
+from ogive.tuning.folds import Fits, as_it_stands
+from ogive.tuning.quadratic import Quadratic
+from ogive.tuning.scores import Jury, Trials
+from ogive.tuning.splits import thinned
+from ogive.tuning.survey import Survey, rows_to_judge
+
+_RATIO = 3.0
+_LADDER = _RATIO ** np.arange(-30.0, 25)
+_ENOUGH_ROWS = 10_000  # to leave out; the score's standard error is then about 1% of it
+_MOST_TRIALS, _MOST_ANCHORS = 60, 12
+_TRUSTED_MOVE = 0.25  # in scores, as a root mean square
+
+
+def _thinning(objective: Objective, n_rows: int) -> int:
+    return max(1, int(n_rows / rows_to_judge(objective, _ENOUGH_ROWS)))
+
+
+def cost(objective: Objective, n_rows: int) -> float:
+    """One Hessian, its eigenvectors and the rows' leverages, in passes."""
+    costs = Costs(objective)
+    side = costs.hessian_side
+    leverages = costs.gram(_thinning(objective, n_rows)) * 2 * (side / costs.width) ** 2
+    return costs.hessian() + 12 * costs.factorisation(side) + leverages
+
+
+def search(
+    objective: Objective, glance: Survey, fits: Fits, settings: Settings, bar: Progress
+) -> tuple[Trials, str]:
+    """Fit, read the best penalty from the quadratic there, and fit again if that is far away."""
+    objective = as_it_stands(objective)
+    every = _thinning(objective, glance.n_rows)
+    rows = objective.source.derive(partial(thinned, every, settings.seed))
+    jury, alpha = Jury(objective.loss, [rows]), glance.alpha
+    low, high = 0.0, math.inf
+    for _ in range(_MOST_ANCHORS):
+        anchor = objective.with_alpha(alpha)
+        if objective.loss.is_squared:
+            theta = anchor.null_model()
+        else:
+            theta = anchor.parameters(*fits.solve(anchor, settings)[:2])
+        model = Quadratic(anchor, theta)
+        trials = _trials(model, rows, jury, glance.n_rows)
+        alpha = trials.best_alpha()
+        fits.start = anchor.coefficients(model.optimum(alpha))
+        bar.advance()
+        low, high = (anchor.alpha, high) if alpha > anchor.alpha else (low, anchor.alpha)
+        if _holds(model, np.array([alpha]), 2)[0] or high < 2 * low:
+            break
+        if not 1.3 * low < alpha < high / 1.3:  # the quadratics point at each other
+            alpha = math.sqrt(low * high)
+    trusted = _holds(model, np.array([trial.alpha for trial in trials.tried]), 1.01 * _RATIO)
+    trials.tried = list(compress(trials.tried, trusted))
+    method = "leave-one-out" if objective.loss.is_squared else "approximate leave-one-out"
+    return trials, method + (f" on {len(jury.weights):,} rows" if every > 1 else "")
+
+
+def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> Trials:
+    trials, side = Trials(jury), len(model.basis)
+    # Few rows cost little, and their curve may have more than one dip.
+    reach = 1 + (jury.targets.size < 2000 or n_rows < 20 * side) * (1 + 2 * model.loss.is_squared)
+    centre = model.objective.alpha
+    if model.loss.is_squared or n_rows > 10 * side:
+        weights = jury.weights / jury.weights.mean()
+        likely = _likely_alpha(model, n_rows * len(weights) / (weights @ weights))
+        centre = likely if _holds(model, np.array([likely]), 2)[0] else centre
+    alphas = centre * _RATIO ** np.arange(-reach, reach + 1.0)
+    while len(trials.tried) < _MOST_TRIALS:
+        trials.add(alphas.tolist(), model.left_out(rows, alphas))
+        if not (further := trials.beyond(_RATIO, max(0.05 / n_rows, 1e-4))):
+            break
+        if not _holds(model, np.array([further]), 2)[0]:
+            break
+        alphas = further * (_RATIO if further > centre else 1 / _RATIO) ** np.arange(3.0)
+    return trials
+
+
+def _likely_alpha(model: Quadratic, n_rows: float) -> float:
+    """The best penalty if all rows had the same leverage, which takes no pass to find."""
+    alphas = model.objective.alpha * _LADDER
+    losses, _, freedom = model.training(alphas)
+    slack = np.maximum(1 - freedom / n_rows, 0.05)
+    expected = losses / slack**2 if model.loss.is_squared else losses + freedom / n_rows / slack
+    return float(alphas[expected <= expected.min() * (1 + 0.05 / n_rows)][-1])
+
+
+def _holds(model: Quadratic, alphas: np.ndarray, within: float) -> np.ndarray:
+    """Whether the quadratic can speak for each penalty: it is near, or its scores are."""
+    if model.loss.is_squared:
+        return np.ones(len(alphas), bool)
+    near = np.abs(np.log(alphas / model.objective.alpha)) < math.log(within)
+    curvature = min(0.25, 0.3 * model.mean_loss)  # about a row's mean
+    return near | (2 * model.training(alphas)[1] < _TRUSTED_MOVE**2 * curvature)

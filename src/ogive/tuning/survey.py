@@ -1,0 +1,56 @@
+"""What a glance at the rows says: where to start the search, and how many rows to hold out."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ogive.core import storage
+from ogive.core.block import Block
+from ogive.objective.objective import Objective
+from ogive.tuning.splits import counted_rows
+
+_GLANCE = 128  # rows of each block
+
+
+class Survey(NamedTuple):
+    n_rows: int
+    """Those with a weight."""
+    alpha: float
+    """An L2 penalty of about the right size."""
+
+
+def survey(objective: Objective) -> Survey:
+    """An L2 penalty is a prior on the coefficients. Take the one under which scores vary by about
+    as much as the noise in least squares, and by about 3 in log odds."""
+    n_rows, dense, sparse = objective.source.survey(_squares)
+    factors, split = objective.factors[: objective.n_columns, 0], objective.n_dense
+    telling = (dense > 0) & (factors[:split] > 0) & (dense < np.inf)
+    size = 0.0
+    if count := np.count_nonzero(telling):  # a geometric mean: one column may be in other units
+        size += count * np.exp(np.log(dense[telling] / factors[:split][telling]).sum() / count)
+    if 0 < sparse < np.inf and (factor := factors[split:].mean()):
+        size += sparse / factor
+    alpha = (size or n_rows) / n_rows**2 / (1 if objective.loss.is_squared else 8)
+    return Survey(n_rows, float(alpha))
+
+
+def _squares(block: Block) -> tuple[int, np.ndarray, float]:
+    """The count of rows, and estimates of each dense column's sum of squares and the sparse's."""
+    design, rows = block.design, counted_rows(block)
+    few = rows[:: len(rows) // _GLANCE | 1]
+    scale = len(rows) / max(len(few), 1)
+    dense, sparse = design.dense[few] - design.centre, 0.0
+    if design.sparse:
+        own = design.sparse._replace(starts=design.sparse.starts[few], ends=design.sparse.ends[few])
+        own = storage.compact(own)
+        sparse = float(np.einsum("i,i", own.values, own.values) or len(own.columns))
+    return len(rows), scale * np.einsum("ij,ij->j", dense, dense), scale * sparse
+
+
+def rows_to_judge(objective: Objective, enough: int) -> float:
+    """`enough` rows, or as many more as hold a tenth of that outside the commonest class."""
+    if objective.loss.is_squared:
+        return enough
+    means = objective.census.target_totals / objective.census.total_weight
+    commonest = means.max() if len(means) > 1 else max(means[0], 1 - means[0])
+    return enough * max(1, 0.1 / max(1 - commonest, 1e-9))

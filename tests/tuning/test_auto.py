@@ -1,0 +1,259 @@
+from functools import reduce
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from sklearn import metrics
+from sklearn.linear_model import RidgeCV
+from tuning_cases import LOSSES, draw, held_loss, mean_loss, objective_of, problem
+
+from ogive.core.block import Block
+from ogive.core.loss import Loss, probabilities
+from ogive.core.parallel import threads
+from ogive.core.validate import as_design
+from ogive.errors import InputError
+from ogive.objective.objective import Objective
+from ogive.solvers.solve import solve
+from ogive.sources.base import Source, add
+from ogive.sources.memory import MemorySource
+from ogive.tuning.quadratic import Quadratic
+from ogive.tuning.scores import row_losses
+from ogive.tuning.search import tune
+
+
+def halves(block, n_train):
+    return block.take(slice(n_train)), block.take(slice(n_train, None))
+
+
+def best_on_grid(loss, train, test, around):
+    alphas = around * 10 ** np.arange(-1, 1.6, 0.25)
+    return min(mean_loss(loss, test, solve(objective_of(loss, train, a))) for a in alphas)
+
+
+def words(name, n_rows, n_columns=4000, signal=4.0):
+    random = np.random.default_rng(5)
+    columns = (n_columns * random.random((n_rows, 20)) ** 3).astype(int)
+    rows = np.repeat(np.arange(n_rows), 20)
+    X = sp.csr_array((np.full(rows.size, 0.2), (rows, columns.ravel())), (n_rows, n_columns))
+    loss, y = draw(name, X, signal)
+    return loss, Block(as_design(X), y)
+
+
+def test_ridge_leaves_one_out_as_scikit_learn_does():
+    random = np.random.default_rng(0)
+    X, y, weights = random.normal(size=(40, 7)), random.normal(size=(40, 2)), random.random(40)
+    alphas = np.array([1e-3, 0.1, 10])
+    objective = objective_of(Loss.named("squared", 2), Block(as_design(X), y, weights), 0.5)
+    scores = Quadratic(objective, objective.null_model()).left_out(objective.source, alphas)
+    peer = RidgeCV(alphas * weights.sum(), store_cv_results=True).fit(X, y, weights)
+    errors = weights[:, None] * (scores - y) ** 2
+    np.testing.assert_allclose(errors.transpose(1, 2, 0), peer.cv_results_, rtol=1e-7)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_leave_one_out_matches_refits(name):
+    loss, block = problem(name, 120, 8)
+    offset = np.random.default_rng(0).normal(size=(120, loss.n_outputs))
+    block = Block(block.design, block.targets, None, offset)
+    options = {"intercept": False, "factors": np.arange(8.0) / 4}
+    objective = objective_of(loss, block, 0.02, **options)
+    solution = solve(objective)
+    model = Quadratic(objective, objective.parameters(*solution[:2]))
+    ours = row_losses(loss, model.left_out(objective.source, np.array([0.03]))[0], block.targets)
+    refits = []
+    for row in range(120):
+        rest = objective_of(loss, block.take(np.arange(120) != row), 0.03 * 120 / 119, **options)
+        refits.append(mean_loss(loss, block.take([row]), solve(rest)))
+    optimism = np.mean(refits) - mean_loss(loss, block, solve(objective.with_alpha(0.03)))
+    assert abs(ours.mean() - np.mean(refits)) < (1e-9 if loss.is_squared else 0.1) * optimism
+
+
+@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("shape", ["tall", "wide", "words"])
+def test_the_choice_and_its_score_hold_on_new_rows(name, shape):
+    n_rows, n_columns = {"tall": (1500, 40), "wide": (300, 500), "words": (3000, 0)}[shape]
+    loss, block = problem(name, n_rows + 4000, n_columns) if n_columns else words(name, 7000)
+    train, test = halves(block, n_rows)
+    tuned = tune(objective_of(loss, train))
+    actual = mean_loss(loss, test, tuned.solution)
+    assert actual <= (1.03 if shape == "wide" else 1.01) * best_on_grid(
+        loss, train, test, tuned.alpha
+    )
+    spread = row_losses(loss, tuned.held_out.scores, tuned.held_out.targets).std()
+    noise = 3 * spread / np.sqrt(n_rows)
+    assert actual - noise < held_loss(tuned) < 1.15 * actual + noise  # folds train on fewer rows
+    direct = solve(objective_of(loss, train, tuned.alpha))
+    assert tuned.solution.report.converged
+    assert tuned.solution.report.objective == pytest.approx(direct.report.objective, rel=1e-6)
+    assert actual == pytest.approx(mean_loss(loss, test, direct), rel=1e-3)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_pure_noise_is_not_flattered(name):
+    scores = []
+    for seed in range(40):
+        loss, block = problem(name, 60, 30, signal=0, seed=seed)
+        tuned = tune(objective_of(loss, block))
+        constant = solve(objective_of(loss, block, 1e9))
+        scores.append(held_loss(tuned) / mean_loss(loss, block, constant))
+    assert 1 <= np.mean(scores) < 1.15
+
+
+def test_even_classes_with_no_signal_are_about_half_right():
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    block = Block(as_design(X), (np.arange(400.0) % 2)[:, None])
+    held_out = tune(objective_of(Loss.named("logistic"), block)).held_out
+    assert 0.4 < held_out.metrics()["accuracy"] < 0.6
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_metrics_are_scikit_learns(name):
+    loss, block = problem(name, 200, 5)
+    weights = np.random.default_rng(0).random(200)
+    held = tune(objective_of(loss, Block(block.design, block.targets, weights))).held_out
+    y, options = block.targets[:, 0], {"sample_weight": weights}
+    if loss.is_squared:
+        rmse = metrics.root_mean_squared_error(y, held.scores, **options)
+        expected = {"rmse": rmse, "r2": metrics.r2_score(y, held.scores, **options)}
+    else:
+        chances = probabilities(held.scores.copy())
+        accuracy = metrics.accuracy_score(y, chances.argmax(axis=1), **options)
+        expected = {"log_loss": metrics.log_loss(y, chances, **options), "accuracy": accuracy}
+    assert held.metrics() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("signal", [0.0, 300.0])
+@pytest.mark.parametrize("grouped", [False, True])
+def test_the_search_widens_to_either_extreme(name, signal, grouped):
+    loss, block = problem(name, 5000, 20, signal)
+    train, test = halves(block, 1000)
+    tuned = tune(objective_of(loss, train), groups=np.arange(1000) if grouped else None)
+    alphas = 10.0 ** np.arange(-8, 3)
+    best = min(mean_loss(loss, test, solve(objective_of(loss, train, a))) for a in alphas)
+    assert mean_loss(loss, test, tuned.solution) < best + 0.015
+
+
+def test_groups_keep_copies_of_a_row_together():
+    loss, block = problem("logistic", 60, 50, signal=0)
+    groups = np.repeat(np.arange(60), 5)
+    objective = objective_of(loss, block.take(groups))
+    assert tune(objective).held_out.metrics()["accuracy"] > 0.9
+    held_out = tune(objective, groups=[f"g{g}" for g in groups]).held_out
+    assert held_out.method == "5-fold cross-validation by group"
+    assert held_out.metrics()["accuracy"] < 0.65
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [
+        ([1] * 30, "only one group"),
+        ([1, 2], "groups has 2 rows"),
+        (["a", None] * 15, "groups.*row 1"),
+    ],
+)
+def test_bad_groups_are_named(groups, message):
+    with pytest.raises(InputError, match=message):
+        tune(objective_of(*problem("squared", 30, 2)), groups=groups)
+
+
+@pytest.mark.parametrize("n_columns", [5, 400])
+def test_validation_rows_choose_and_are_not_trained_on(n_columns):
+    loss, block = problem("logistic", 1200, n_columns)
+    train, test = halves(block, 200)
+    tuned = tune(objective_of(loss, train), validation=MemorySource(test))
+    direct = solve(objective_of(loss, train, tuned.alpha))
+    np.testing.assert_allclose(tuned.solution.coef, direct.coef, atol=1e-3)
+    assert mean_loss(loss, test, direct) < 1.005 * best_on_grid(loss, train, test, tuned.alpha)
+    assert held_loss(tuned) == pytest.approx(mean_loss(loss, test, direct), rel=0.02)
+
+
+@pytest.mark.parametrize("name", ["logistic", "softmax"])
+def test_a_class_may_be_missing_from_a_fold(name):
+    loss, block = problem(name, 100, 4)
+    labels = block.targets % 3 if loss.is_softmax else np.zeros((100, 1))
+    labels[7] = 3 if loss.is_softmax else 1
+    for groups in (None, np.arange(100) // 4):
+        tuned = tune(objective_of(loss, Block(block.design, labels)), groups=groups)
+        assert tuned.solution.report.converged
+        assert row_losses(loss, tuned.held_out.scores, tuned.held_out.targets).max() < 12
+
+
+@pytest.mark.parametrize("shape", ["table", "words"])
+def test_weight_zero_deletes_a_row_and_threads_change_nothing(shape):
+    loss, block = problem("logistic", 30_000, 12) if shape == "table" else words("logistic", 1500)
+    kept = np.arange(block.design.n_rows) % 7 > 0
+    weighted = objective_of(loss, Block(block.design, block.targets, 3.0 * kept))
+    with threads(1):
+        alone = tune(weighted)
+    with threads(4):
+        together = tune(weighted)
+    assert np.array_equal(alone.solution.coef, together.solution.coef)
+    deleted = tune(objective_of(loss, block.take(kept)))
+    assert deleted.alpha == pytest.approx(alone.alpha, rel=0.05)
+    assert held_loss(deleted) == pytest.approx(held_loss(alone), rel=2e-3)
+
+
+def test_a_recipe_never_sees_held_out_labels():
+    loss, block = words("logistic", 600, signal=0)
+    X = sp.csr_array(block.design.scores(np.eye(4000), np.zeros(4000)))
+
+    def by_labels(weights):
+        weights = np.ones(600) if weights is None else weights
+        telling = X.T @ (weights * (block.targets[:, 0] - 0.5))
+        return objective_of(loss, block.with_design(as_design(X * telling)))
+
+    objective = objective_of(loss, block)
+    leaky = tune(objective, candidates=[objective, by_labels(None)])
+    assert leaky.choice == 1
+    assert leaky.held_out.metrics()["accuracy"] > 0.6
+    assert tune(objective, candidates=[objective, by_labels]).held_out.metrics()["accuracy"] < 0.56
+
+
+class Scattered(Source):
+    """Blocks that only `reduce` can reach, like those on disk."""
+
+    def __init__(self, blocks):
+        self.blocks = blocks
+        self.n_columns, self.n_dense = blocks[0].design.n_columns, blocks[0].design.n_dense
+
+    def reduce(self, task, merge=add, *, outputs=1, size=0):
+        return reduce(merge, map(task, self.blocks))
+
+    def derive(self, change):
+        return Scattered([change(block) for block in self.blocks])
+
+    def sample(self, every):
+        return self.derive(lambda block: block.sample(every))
+
+
+@pytest.mark.parametrize("shape", ["table", "words"])
+def test_rows_need_not_be_in_memory_or_in_order(shape):
+    loss, block = problem("logistic", 25_000, 6) if shape == "table" else words("logistic", 4000)
+    block = block.take(block.targets[:, 0].argsort())
+    cuts = [slice(0, 900), slice(900, 900), slice(900, 903), slice(903, None)]
+    scattered = tune(Objective(Scattered([block.take(rows) for rows in cuts]), loss))
+    resident = tune(objective_of(loss, block))
+    assert held_loss(scattered) == pytest.approx(held_loss(resident), rel=0.05)
+    direct = solve(objective_of(loss, block, scattered.alpha))
+    assert scattered.solution.report.objective == pytest.approx(direct.report.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("n_rows", [2, 3, 5, 40])
+def test_degenerate_tables(name, n_rows):
+    loss, block = problem(name, n_rows, 2)
+    z = block.design.dense
+    labels = block.targets if loss.is_squared else np.arange(n_rows)[:, None] % 2.0
+    for X in (0 * z, np.c_[z, z, np.ones(n_rows)], np.c_[1.7e9 + 1e6 * z[:, :1], 1e-6 * z]):
+        for y in (labels, 0 * labels)[: 1 + loss.is_squared]:
+            tuned = tune(objective_of(loss, Block(as_design(X), y)))
+            assert np.isfinite(tuned.held_out.scores).all()
+            assert np.isfinite(tuned.solution.coef).all()
+
+
+def test_a_nan_is_named():
+    loss, block = problem("squared", 50, 3)
+    block.design.dense[4, 1] = np.nan
+    with pytest.raises(InputError, match="NaN at row 4, column 1"):
+        tune(objective_of(loss, block))
