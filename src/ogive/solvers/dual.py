@@ -11,7 +11,7 @@ from ogive.core.parallel import map_ordered, row_slices
 from ogive.kernels import dual as kernels
 from ogive.objective.narrowing import shared_factor
 from ogive.objective.objective import Objective
-from ogive.solvers.report import Ending, Outcome, Trace
+from ogive.solvers.report import Duals, Ending, Outcome, Trace
 from ogive.sources.memory import MemorySource
 
 _BORDER_SHARE = 0.1  # of a row's reach, that dense columns and the intercept may add
@@ -74,6 +74,26 @@ class DualDescent:
         )
         self._work = design.work(outputs)
         self.slack = np.zeros(self.anchor.shape)
+
+    def resume(self, duals: Duals, theta: np.ndarray | None) -> None:
+        """Keep the coefficients of a fit with another penalty or fewer rows, which are `theta`.
+
+        With no `theta` the columns have changed, and the rows keep their shares in the model.
+        """
+        if duals.shares is None:
+            return
+        state, design = self.state, self.block.design
+        state.scores[:], state.residuals[:] = duals.scores, duals.shares / self.step
+        if theta is None:
+            state.coef[:] = -design.transposed(duals.shares)[design.n_dense : -1]
+        else:
+            self.theta[:] = theta
+        state.border_coef[:] = self.anchor = self.theta[self.border_rows]
+        self.slack = -self.rows.border.T @ state.residuals - self.border_penalty * self.anchor
+
+    def save(self, duals: Duals, ending: Ending) -> None:
+        duals.shares, duals.scores = self.state.residuals * self.step, self.state.scores
+        duals.stalled = ending.outcome is Outcome.STALLED
 
     def epoch(self, random: np.random.Generator) -> float:
         """Visit every row once. Returns about how much that gained."""

@@ -102,6 +102,18 @@ class Ending(NamedTuple):
     """Given by a solver that has more digits of the intercept than theta can carry."""
 
 
+@dataclass
+class Duals:
+    """Where the dual method ended, for a later fit of the same rows to start from.
+
+    The coefficients are -X'shares, whatever the penalty or the columns.
+    """
+
+    shares: np.ndarray | None = None
+    scores: np.ndarray | None = None
+    stalled: bool = False
+
+
 class Trace:
     """The clock, history, callback and iteration limit of one fit, shared by its solvers."""
 
@@ -110,6 +122,7 @@ class Trace:
         self.promise = max(promise, allowed_error)
         self.limit = 10_000 if settings.max_iter is None else settings.max_iter
         self.solver = settings.solver
+        self.duals: Duals | None = None
         self.iterations = 0
         self.history: list[Step] = []
         self._started = time.perf_counter()

@@ -20,7 +20,16 @@ from ogive.solvers.least_squares import solve_directly
 from ogive.solvers.loop import descend
 from ogive.solvers.newton import Newton, NewtonCG
 from ogive.solvers.proximal import ProximalNewton
-from ogive.solvers.report import Ending, Outcome, Report, Settings, Solution, Trace, promised_error
+from ogive.solvers.report import (
+    Duals,
+    Ending,
+    Outcome,
+    Report,
+    Settings,
+    Solution,
+    Trace,
+    promised_error,
+)
 from ogive.solvers.stochastic import solve_stochastically
 
 Start = np.ndarray | None
@@ -32,7 +41,11 @@ def _direct(objective: Objective, start: Start, trace: Trace) -> Ending:
 
 def _dual(objective: Objective, start: Start, trace: Trace) -> Ending:
     descent = dual.DualDescent(objective)
+    if trace.duals:
+        descent.resume(trace.duals, start)
     ending = dual.ascend(descent, trace, patience=300)
+    if trace.duals:
+        descent.save(trace.duals, ending)
     if ending.outcome is not Outcome.STALLED:
         return ending
     del descent
@@ -101,9 +114,15 @@ ALIASES = {"newton-cholesky": "newton"} | dict.fromkeys(
 
 
 def solve(
-    objective: Objective, settings: Settings | None = None, start: Coefficients | None = None
+    objective: Objective,
+    settings: Settings | None = None,
+    start: Coefficients | None = None,
+    duals: Duals | None = None,
 ) -> Solution:
-    """Minimise an objective. It does not warn: pass the report to `warn_unless_converged`."""
+    """Minimise an objective. It does not warn: pass the report to `warn_unless_converged`.
+
+    The dual method cannot start from coefficients alone: it reads `duals`, and updates them.
+    """
     settings = settings or Settings()
     name = ALIASES.get(settings.solver, settings.solver)
     if name != "auto" and name not in SOLVERS:
@@ -114,7 +133,9 @@ def solve(
     with serial_blas:
         as_given = name == "gd" or (settings.method and not settings.method.scale)
         narrow = objective if as_given else narrowed(objective)
-        trace.solver = _choice(narrow, start is not None) if name == "auto" else name
+        trace.duals = duals
+        primal = (duals.stalled or (start and duals.shares is None)) if duals else start
+        trace.solver = _choice(narrow, bool(primal)) if name == "auto" else name
         solver = SOLVERS[trace.solver]
         if narrow.has_l1 and not solver.takes_l1:
             raise InputError(f"solver={name!r} takes no L1 penalty; 'auto' serves every problem")

@@ -11,7 +11,7 @@ import numpy as np
 
 from ogive.core.block import Block
 from ogive.objective.objective import Coefficients, Objective
-from ogive.solvers.report import Settings, Solution
+from ogive.solvers.report import Duals, Settings, Solution
 from ogive.solvers.solve import solve
 from ogive.sources.base import Source
 
@@ -40,9 +40,10 @@ class Fits:
 
     def __init__(self) -> None:
         self.start: Coefficients | None = None
+        self.duals = Duals()
 
     def solve(self, objective: Objective, settings: Settings) -> Solution:
-        solution = solve(objective, settings, self.start)
+        solution = solve(objective, settings, self.start, self.duals)
         self.start = solution.coef, solution.intercept
         return solution
 

@@ -1,10 +1,10 @@
 """The search by refitting without some rows: folds, one hold-out, or the user's own rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import methodcaller
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from ogive.errors import InputError
 from ogive.objective.narrowing import narrowed
 from ogive.objective.objective import Objective
 from ogive.progress import Progress
+from ogive.solvers.path import default_alphas
 from ogive.solvers.report import Settings
 from ogive.sources.base import Source
 from ogive.tuning import splits
 from ogive.tuning.folds import Fits, Fold
-from ogive.tuning.scores import Jury, Trials
+from ogive.tuning.scores import Findings, Jury, Trials
 from ogive.tuning.survey import rows_to_judge, survey
 
 Recipe = Callable[[np.ndarray | None], Objective]
@@ -28,7 +29,8 @@ Candidate = Objective | Recipe
 
 _FOLDS = 5
 _ENOUGH_ROWS, _MOST_ROWS = 2000, 50_000  # to hold out
-_RATIO, _FLAT, _MOST_TRIALS = 4.0, 1e-3, 24
+_RATIO, _L1_RATIO = 4.0, 2.5  # between one penalty and the next
+_FLAT, _MOST_TRIALS = 1e-3, 24
 
 
 class Plan:
@@ -73,24 +75,29 @@ class Plan:
 
 
 class Contender:
-    """One candidate's fits in every fold. With validation rows there is no plan, and one fold."""
+    """One candidate's fits in every fold."""
 
-    def __init__(self, candidate: Candidate, plan: Plan | None, validation: Source | None) -> None:
-        self.candidate, self.expands = candidate, plan is None
+    jury: Jury
+    method: str
+
+    def __init__(self, candidate: Candidate) -> None:
+        self.candidate = candidate
         self.narrow = narrowed(candidate) if isinstance(candidate, Objective) else None
-        if plan is None:
-            assert validation
-            self.folds, self.held = [Fold(self.final(), None)], [validation]
-            return
-        self.folds, self.held = [], []
+        self.folds: list[Fold] = []
+        self.held: list[Source] = []
+        self.expands = False  # whether held-out rows have the caller's columns, not narrowed ones
+
+    def split(self, plan: Plan) -> Self:
         for k in range(plan.used):
             if not (objective := self.narrow):
                 assert plan.block, "recipes need the rows in memory"
-                assert callable(candidate)
-                objective = narrowed(candidate(plan.block.weights * plan.training(k, plan.block)))
+                assert callable(self.candidate)
+                weights = plan.block.weights * plan.training(k, plan.block)
+                objective = narrowed(self.candidate(weights))
             self.folds.append(Fold(objective, partial(plan.training, k)))
             held = objective.source.derive(partial(plan.held, k))
             self.held.append(held.derive(methodcaller("centred", 0 * objective.centre)))
+        return self
 
     def final(self) -> Objective:
         """The objective of all rows."""
@@ -101,19 +108,27 @@ class Contender:
 
     def fits(self) -> Fits:
         """Where the final fit starts. A recipe's columns differ from fold to fold."""
-        same_columns = self.expands or isinstance(self.candidate, Objective)
-        return self.folds[0].fits if same_columns else Fits()
+        fits = self.folds[0].fits
+        if not (self.expands or isinstance(self.candidate, Objective)):
+            fits.start = None
+        return fits
 
-    def search(self, jury: Jury, settings: Settings, bar: Progress) -> Trials:
+    def search(self, settings: Settings, bar: Progress) -> Findings:
         """Step the penalty in the direction that lowers the held-out loss, until it stops."""
-        trials, first = Trials(jury), self.folds[0]
-        alpha: float | None = survey(first.objective).alpha * first.share
+        trials, first = Trials(self.jury), self.folds[0]
+        is_l2 = not first.objective.has_l1
+        ratio = _RATIO if is_l2 else _L1_RATIO
+        alpha: float | None
+        if is_l2:
+            alpha = survey(first.objective).alpha * first.share
+        else:
+            alpha = float(default_alphas(first.objective, 1)[0]) / ratio**2
 
         def scores(k: int) -> np.ndarray:
             assert alpha
             fold = self.folds[k]
-            # The same prior, so the same penalty on the summed loss, suits fewer rows.
-            model = fold.fit(alpha / fold.share, settings)[:2]
+            # The same L2 prior, so the same penalty on the summed loss, suits fewer rows.
+            model = fold.fit(alpha / fold.share if is_l2 else alpha, settings)[:2]
             bar.advance()
             return fold.scores(
                 self.held[k], *(self.final().expand(*model) if self.expands else model)
@@ -121,5 +136,22 @@ class Contender:
 
         while alpha and len(trials.tried) < _MOST_TRIALS:
             trials.add([alpha], np.concatenate(map_ordered(scores, range(len(self.folds))))[None])
-            alpha = trials.beyond(_RATIO, _FLAT)
-        return trials
+            alpha = trials.beyond(ratio, _FLAT)
+        return Findings(trials.best_alpha(), trials, self.method)
+
+
+def by_folds(candidates: Sequence[Candidate], plan: Plan) -> list[Contender]:
+    contest = map_ordered(lambda candidate: Contender(candidate).split(plan), candidates)
+    jury = Jury(contest[0].folds[0].objective.loss, contest[0].held, plan.held_groups)
+    for contender in contest:
+        contender.jury, contender.method = jury, plan.method(len(jury.weights))
+    return contest
+
+
+def by_validation(candidates: Sequence[Candidate], held: Sequence[Source]) -> list[Contender]:
+    contest = [Contender(candidate) for candidate in candidates]
+    jury = Jury(contest[0].final().loss, held[:1])
+    for contender, rows in zip(contest, held, strict=True):
+        contender.folds, contender.held = [Fold(contender.final(), None)], [rows]
+        contender.jury, contender.method, contender.expands = jury, "the validation rows", True
+    return contest

@@ -13,14 +13,14 @@ from ogive.solvers.report import Settings
 from ogive.sources.base import Source
 from ogive.tuning.folds import Fits, as_it_stands
 from ogive.tuning.quadratic import Quadratic
-from ogive.tuning.scores import Jury, Trials
+from ogive.tuning.scores import Findings, Jury, Trials
 from ogive.tuning.splits import thinned
 from ogive.tuning.survey import Survey, rows_to_judge
 
 _RATIO = 3.0
 _LADDER = _RATIO ** np.arange(-30.0, 25)
 _ENOUGH_ROWS = 10_000  # to leave out; the score's standard error is then about 1% of it
-_MOST_TRIALS, _MOST_ANCHORS = 60, 12
+_MOST_TRIALS, _MOST_FITS = 60, 16
 _TRUSTED_MOVE = 0.25  # in scores, as a root mean square
 
 
@@ -38,33 +38,43 @@ def cost(objective: Objective, n_rows: int) -> float:
 
 def search(
     objective: Objective, glance: Survey, fits: Fits, settings: Settings, bar: Progress
-) -> tuple[Trials, str]:
+) -> Findings:
     """Fit, read the best penalty from the quadratic there, and fit again if that is far away."""
     objective = as_it_stands(objective)
     every = _thinning(objective, glance.n_rows)
     rows = objective.source.derive(partial(thinned, every, settings.seed))
-    jury, alpha = Jury(objective.loss, [rows]), glance.alpha
-    low, high = 0.0, math.inf
-    for _ in range(_MOST_ANCHORS):
-        anchor = objective.with_alpha(alpha)
-        if objective.loss.is_squared:
-            theta = anchor.null_model()
-        else:
-            theta = anchor.parameters(*fits.solve(anchor, settings)[:2])
-        model = Quadratic(anchor, theta)
-        trials = _trials(model, rows, jury, glance.n_rows)
-        alpha = trials.best_alpha()
-        fits.start = anchor.coefficients(model.optimum(alpha))
-        bar.advance()
-        low, high = (anchor.alpha, high) if alpha > anchor.alpha else (low, anchor.alpha)
-        if _holds(model, np.array([alpha]), 2)[0] or high < 2 * low:
-            break
-        if not 1.3 * low < alpha < high / 1.3:  # the quadratics point at each other
-            alpha = math.sqrt(low * high)
-    trusted = _holds(model, np.array([trial.alpha for trial in trials.tried]), 1.01 * _RATIO)
-    trials.tried = list(compress(trials.tried, trusted))
+    jury = Jury(objective.loss, [rows])
     method = "leave-one-out" if objective.loss.is_squared else "approximate leave-one-out"
-    return trials, method + (f" on {len(jury.weights):,} rows" if every > 1 else "")
+    method += f" on {len(jury.weights):,} rows" if every > 1 else ""
+
+    def quadratic(alpha: float) -> Quadratic:
+        anchor = objective.with_alpha(alpha)
+        bar.advance()
+        if objective.loss.is_squared:
+            return Quadratic(anchor, anchor.null_model())
+        return Quadratic(anchor, anchor.parameters(*fits.solve(anchor, settings)[:2]))
+
+    fitted, alpha = Trials(jury), glance.alpha
+    while len(fitted.tried) < _MOST_FITS:
+        model = quadratic(alpha)
+        trials = _trials(model, rows, jury, glance.n_rows)
+        fitted.include(trial for trial in trials.tried if trial.alpha == alpha)
+        if fitted.tried and fitted.tried[fitted.best].alpha != alpha:
+            break
+        alpha = trials.best_alpha()
+        fits.start = objective.coefficients(model.optimum(alpha))
+        if _holds(model, [alpha], 2)[0]:
+            trusted = _holds(model, [trial.alpha for trial in trials.tried], 1.01 * _RATIO)
+            trusted[trials.best] = True
+            trials.tried = list(compress(trials.tried, trusted))
+            return Findings(alpha, trials, method)
+    # Where classes are all but separated, a quadratic speaks only for its own penalty.
+    while len(fitted.tried) < _MOST_FITS:
+        alpha = fitted.beyond(_RATIO, 1e-3) or fitted.best_alpha()
+        if any(1 / 1.5 < alpha / trial.alpha < 1.5 for trial in fitted.tried):
+            break
+        fitted.add([alpha], quadratic(alpha).left_out(rows, np.array([alpha])))
+    return Findings(fitted.best_alpha(), fitted, method)
 
 
 def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> Trials:
@@ -75,13 +85,13 @@ def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> Trials:
     if model.loss.is_squared or n_rows > 10 * side:
         weights = jury.weights / jury.weights.mean()
         likely = _likely_alpha(model, n_rows * len(weights) / (weights @ weights))
-        centre = likely if _holds(model, np.array([likely]), 2)[0] else centre
+        centre = likely if _holds(model, [likely], 2)[0] else centre
     alphas = centre * _RATIO ** np.arange(-reach, reach + 1.0)
     while len(trials.tried) < _MOST_TRIALS:
         trials.add(alphas.tolist(), model.left_out(rows, alphas))
         if not (further := trials.beyond(_RATIO, max(0.05 / n_rows, 1e-4))):
             break
-        if not _holds(model, np.array([further]), 2)[0]:
+        if not _holds(model, [further], 2)[0]:
             break
         alphas = further * (_RATIO if further > centre else 1 / _RATIO) ** np.arange(3.0)
     return trials
@@ -96,8 +106,9 @@ def _likely_alpha(model: Quadratic, n_rows: float) -> float:
     return float(alphas[expected <= expected.min() * (1 + 0.05 / n_rows)][-1])
 
 
-def _holds(model: Quadratic, alphas: np.ndarray, within: float) -> np.ndarray:
+def _holds(model: Quadratic, penalties: list[float], within: float) -> np.ndarray:
     """Whether the quadratic can speak for each penalty: it is near, or its scores are."""
+    alphas = np.array(penalties)
     if model.loss.is_squared:
         return np.ones(len(alphas), bool)
     near = np.abs(np.log(alphas / model.objective.alpha)) < math.log(within)

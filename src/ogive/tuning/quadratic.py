@@ -61,7 +61,7 @@ class Quadratic:
         self.slope = self.basis.T @ curvature.flatten(point.gradient) - self.pull
         self.mean_loss = point.value - 0.5 * float(np.vdot(shrinkage, theta))
         own = hessian[width - 1 :: width, width - 1 :: width]
-        self.intercept_inverse = np.linalg.pinv(own) if len(own) > 1 else 1 / (own + 1e-300)
+        self.intercept_inverse: Any = np.linalg.pinv(own) if len(own) > 1 else (own + 1e-300) ** -1
 
     def steps(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each alpha, the inverse Hessian's diagonal and the step to the optimum, in T."""

@@ -1,7 +1,7 @@
 """Held-out rows: their losses under each penalty, and a score that the choice did not flatter."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -104,8 +104,11 @@ class Trials:
     def add(self, alphas: Sequence[float], scores: np.ndarray) -> None:
         """`scores` is (alphas, rows, K)."""
         parts = row_losses(self.jury.loss, scores, self.jury.targets) @ self.jury.shares
-        self.tried += map(Trial, alphas, parts.sum(axis=1).tolist(), parts, scores)
-        self.tried.sort(key=lambda trial: trial.alpha)
+        self.include(map(Trial, alphas, parts.sum(axis=1).tolist(), parts, scores))
+
+    def include(self, trials: Iterable[Trial]) -> None:
+        others = {trial.alpha: trial for trial in (*self.tried, *trials)}
+        self.tried = [others[alpha] for alpha in sorted(others)]
 
     @property
     def best(self) -> int:
@@ -137,7 +140,7 @@ class Trials:
         fall, rise = (low.value - middle.value) / left, (high.value - middle.value) / right
         return middle.alpha * math.exp(0.5 * (fall * right - rise * left) / (fall + rise))
 
-    def curve(self) -> Curve:
+    def curve(self, chosen: float) -> Curve:
         alphas, values, parts, _ = zip(*self.tried, strict=True)
         shares = np.einsum("ip->p", self.jury.shares)
         deviations = np.array(parts) - np.outer(values, shares)
@@ -145,9 +148,13 @@ class Trials:
         scale, measure = (1.0, "log loss")
         if self.jury.loss.is_squared:
             scale, measure = 2 / self.jury.loss.n_outputs, "mean squared error"
-        return Curve(
-            np.array(alphas), scale * np.array(values), scale * errors, self.best_alpha(), measure
-        )
+        return Curve(np.array(alphas), scale * np.array(values), scale * errors, chosen, measure)
+
+
+class Findings(NamedTuple):
+    alpha: float
+    trials: Trials
+    method: str
 
 
 def verdict(jury: Jury, tried: Sequence[Trial], method: str) -> HeldOut:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ogive.core.parallel import map_ordered, serial_blas
 from ogive.errors import InputError
 from ogive.objective.costs import Costs
@@ -14,8 +16,8 @@ from ogive.solvers.solve import solve
 from ogive.sources.base import Source
 from ogive.tuning import leave_one_out
 from ogive.tuning.folds import Fits, as_it_stands
-from ogive.tuning.holding_out import Candidate, Contender, Plan
-from ogive.tuning.scores import Curve, HeldOut, Jury, verdict
+from ogive.tuning.holding_out import Candidate, Plan, by_folds, by_validation
+from ogive.tuning.scores import Curve, HeldOut, verdict
 from ogive.tuning.survey import survey
 
 _ROUGH_TOL = 4e-3  # held-out loss needs few digits of the coefficients
@@ -53,36 +55,26 @@ def tune(
     if glance.n_rows < 2 and validation is None:
         raise InputError("choosing alpha needs at least 2 rows, and there is 1 sample: give alpha")
     with serial_blas, Progress("Choosing the penalty", unit="fits") as bar:
-        entrants = list(candidates) or [narrowed(objective.with_alpha(glance.alpha))]
-        only = entrants[0]
-        free = groups is None and validation is None and not candidates
-        if free and isinstance(only, Objective) and _leaves_one_out(only, glance.n_rows):
-            narrow, choice, fits = only, 0, Fits()
-            trials, method = leave_one_out.search(narrow, glance, fits, rough, bar)
-            tried = trials.tried
+        narrow = objective if candidates else narrowed(objective.with_alpha(glance.alpha))
+        is_free = groups is None and validation is None and not candidates
+        if is_free and _leaves_one_out(narrow, glance.n_rows):
+            choice, fits = 0, Fits()
+            findings = [leave_one_out.search(narrow, glance, fits, rough, bar)]
         else:
-            entrants = [_penalised(entrant, glance.alpha) for entrant in entrants]
+            entrants = [_penalised(one, glance.alpha) for one in candidates] or [narrow]
             if validation is None:
-                plan = Plan(objective, glance.n_rows, settings.seed, groups)
-                contenders = map_ordered(lambda one: Contender(one, plan, None), entrants)
-                jury = Jury(objective.loss, contenders[0].held, plan.held_groups)
-                method = plan.method(len(jury.weights))
+                contest = by_folds(entrants, Plan(objective, glance.n_rows, settings.seed, groups))
             else:
                 held = [validation] if isinstance(validation, Source) else validation
-                contenders = [Contender(c, None, v) for c, v in zip(entrants, held, strict=True)]
-                jury, method = Jury(objective.loss, held[:1]), "the validation rows"
-            results = map_ordered(lambda one: one.search(jury, rough, bar), contenders)
-            choice = min(range(len(results)), key=lambda k: results[k].tried[results[k].best].value)
-            trials, narrow, fits = (
-                results[choice],
-                contenders[choice].final(),
-                contenders[choice].fits(),
-            )
-            tried = [trial for result in results for trial in result.tried]
-            del contenders
-        curve = trials.curve()
-        solution = _final(narrow.with_alpha(curve.chosen), fits, settings)
-    return Tuned(curve.chosen, solution, verdict(trials.jury, tried, method), curve, choice)
+                contest = by_validation(entrants, held)
+            findings = map_ordered(lambda one: one.search(rough, bar), contest)
+            choice = int(np.argmin([min(t.value for t in one.trials.tried) for one in findings]))
+            narrow, fits = contest[choice].final(), contest[choice].fits()
+            del contest
+        alpha, trials, method = findings[choice]
+        held_out = verdict(trials.jury, [t for one in findings for t in one.trials.tried], method)
+        solution = _final(narrow.with_alpha(alpha), fits, settings)
+    return Tuned(alpha, solution, held_out, trials.curve(alpha), choice)
 
 
 def _penalised(candidate: Candidate, alpha: float) -> Candidate:
@@ -93,6 +85,8 @@ def _penalised(candidate: Candidate, alpha: float) -> Candidate:
 
 
 def _leaves_one_out(objective: Objective, n_rows: int) -> bool:
+    if objective.has_l1:
+        return False
     folds = min(5, max(1, 10_000 / n_rows))
     # Softmax leaves a row out along one line, which is too few where rows have great leverage.
     if objective.loss.is_softmax and n_rows < 3 * Costs(objective).width:
