@@ -19,6 +19,16 @@ from ogive.solvers.report import Settings, Solution
 from ogive.solvers.solve import solve, warn_unless_converged
 from ogive.solvers.stream import Stream
 from ogive.sources.memory import MemorySource
+from ogive.tuning.search import tune
+
+
+def read_alpha(alpha: Any) -> float | None:
+    """None stands for "auto"."""
+    if not isinstance(alpha, str):
+        return check_number(alpha, "alpha")
+    if alpha != "auto":
+        raise InputError(f"alpha must be a number or 'auto', not {alpha!r}")
+    return None
 
 
 class LinearModel(BaseEstimator):
@@ -91,10 +101,16 @@ class LinearModel(BaseEstimator):
             intercept=bool(self.fit_intercept),
         )  # fmt: skip
 
-    def _fit(self, block: Block, loss: Loss, alpha: float, learned: dict[str, Any]) -> None:
+    def _fit(self, block: Block, loss: Loss, alpha: float | None, learned: dict[str, Any]) -> None:
+        """An `alpha` of None is chosen by held-out loss."""
         with threads(self.n_jobs):
-            objective = self._objective(block, loss, alpha, learned)
-            solution = solve(objective, self._settings(), self._start(objective))
+            objective = self._objective(block, loss, alpha or 0.0, learned)
+            if alpha is None:
+                alpha, solution, held_out, curve, _ = tune(objective, self._settings())
+                scores = {"method": held_out.method} | held_out.metrics()
+                learned |= {"alpha_": alpha, "held_out_": scores, "curve_": curve}
+            else:
+                solution = solve(objective, self._settings(), self._start(objective))
         self._keep(solution, learned)
         self._stream = Stream(objective.census.n_rows, objective.census.total_weight)
         warn_unless_converged(solution.report)
@@ -110,7 +126,7 @@ class LinearModel(BaseEstimator):
         return None
 
     def _keep(self, solution: Solution, learned: dict[str, Any]) -> None:
-        for name in ("feature_names_in_", "categories_"):
+        for name in ("feature_names_in_", "categories_", "alpha_", "held_out_", "curve_"):
             self.__dict__.pop(name, None)
         self.__dict__.update(learned)
         coef = solution.coef

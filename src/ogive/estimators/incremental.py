@@ -43,7 +43,7 @@ class _Incremental(LinearModel):
 
 
 class IncrementalRegression(_Incremental):
-    alpha: float
+    alpha: Any
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Go on from the present coefficients with these rows, and keep none of them."""
@@ -83,6 +83,8 @@ class IncrementalClassification(_Incremental):
         known, loss, targets, weights = class_targets(y, n_rows, weights, self.class_weight, known)
         block = Block(design, targets, weights, as_offset(offset, n_rows, loss.n_outputs))
         alpha = self._alpha(self._seen().weight + block.weights.sum())
+        if alpha is None:
+            raise InputError("partial_fit cannot choose alpha from a chunk: give a number")
         self._learn(block, loss, alpha, learned | {"classes_": known})
         self.n_iter_ = np.array([self.report_.iterations])
         return self

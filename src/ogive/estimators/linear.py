@@ -7,14 +7,41 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from ogive.core.block import Block
 from ogive.core.loss import Loss
-from ogive.core.validate import as_offset, as_rows, as_weights, check_number
+from ogive.core.validate import as_offset, as_rows, as_weights
+from ogive.estimators.base import LinearModel, read_alpha
 from ogive.estimators.incremental import IncrementalRegression
 from ogive.solvers.report import DEFAULT_TOL
 
 
-class LinearRegression(MultiOutputMixin, RegressorMixin, IncrementalRegression):
+class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
+    """Reading amounts, and predicting them."""
+
+    def _read_problem(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any
+    ) -> tuple[Block, Loss, dict[str, Any]]:
+        design, learned = self._read_training(X, y)
+        n_rows = design.n_rows
+        targets = as_rows(y, "y", n_rows)
+        loss = Loss.named("squared", targets.shape[1])
+        weights = as_weights(sample_weight, n_rows)
+        block = Block(design, targets, weights, as_offset(offset, n_rows, loss.n_outputs))
+        return block, loss, learned
+
+    def _shaped_like(self, y: Any) -> Self:
+        if len(self.coef_) == 1 and np.asarray(y).ndim == 1:
+            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
+        self.n_iter_ = self.report_.iterations
+        return self
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        scores = self._scores(X, offset)
+        return scores[:, 0] if self.coef_.ndim == 1 else scores
+
+
+class LinearRegression(Regressor, IncrementalRegression):
     """Minimises half the weighted mean squared error + alpha / 2 * |coef|^2.
 
+    `alpha="auto"` chooses the penalty by held-out error.
     `l1_ratio` moves that share of alpha to |coef|_1, as in scikit-learn's ElasticNet.
     scikit-learn's Ridge has an `alpha` that is the total weight times this one. Where the columns
     do not determine the coefficients, they are the shortest that fit. docs/estimators.md
@@ -23,7 +50,7 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, IncrementalRegression):
 
     def __init__(
         self,
-        alpha: float = 0.0,
+        alpha: float | str = 0.0,
         *,
         l1_ratio: float = 0.0,
         penalty_factors: Any = None,
@@ -52,18 +79,6 @@ class LinearRegression(MultiOutputMixin, RegressorMixin, IncrementalRegression):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """y is a vector, or has one column for each target."""
-        design, learned = self._read_training(X, y)
-        n_rows = design.n_rows
-        targets = as_rows(y, "y", n_rows)
-        loss = Loss.named("squared", targets.shape[1])
-        weights = as_weights(sample_weight, n_rows)
-        block = Block(design, targets, weights, as_offset(offset, n_rows, loss.n_outputs))
-        self._fit(block, loss, check_number(self.alpha, "alpha"), learned)
-        if loss.n_outputs == 1 and np.asarray(y).ndim == 1:
-            self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
-        self.n_iter_ = self.report_.iterations
-        return self
-
-    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
-        scores = self._scores(X, offset)
-        return scores[:, 0] if self.coef_.ndim == 1 else scores
+        block, loss, learned = self._read_problem(X, y, sample_weight, offset)
+        self._fit(block, loss, read_alpha(self.alpha), learned)
+        return self._shaped_like(y)

@@ -9,28 +9,67 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 
 from ogive.core.block import Block
-from ogive.core.loss import log_probabilities, probabilities
+from ogive.core.loss import Loss, log_probabilities, probabilities
 from ogive.core.targets import class_targets
 from ogive.core.validate import as_offset, as_weights, check_number
 from ogive.errors import InputError
+from ogive.estimators.base import LinearModel, read_alpha
 from ogive.estimators.incremental import IncrementalClassification
 from ogive.solvers.report import DEFAULT_TOL
 
 
-class LogisticRegression(ClassifierMixin, IncrementalClassification):
+class Classifier(ClassifierMixin, LinearModel):
+    """Reading classes, and predicting them."""
+
+    class_weight: Any
+
+    def _read_problem(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any
+    ) -> tuple[Block, Loss, dict[str, Any]]:
+        design, learned = self._read_training(X, y)
+        if not isinstance(y, list | tuple):
+            y = np.asarray(y)
+        if np.shape(y)[1:] == (1,):
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        n_rows = design.n_rows
+        weights = as_weights(sample_weight, n_rows)
+        classes, loss, targets, weights = class_targets(y, n_rows, weights, self.class_weight)
+        block = Block(design, targets, weights, as_offset(offset, n_rows, loss.n_outputs))
+        return block, loss, learned | {"classes_": classes}
+
+    def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Scores: (n,) for two classes, in favour of the second, and (n, K) for more."""
+        scores = self._scores(X, offset)
+        return scores[:, 0] if scores.shape[1] == 1 else scores
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        scores = self._scores(X, offset)
+        if scores.shape[1] == 1:
+            return self.classes_.take((scores[:, 0] > 0).view(np.uint8))
+        return self.classes_.take(scores.argmax(axis=1))
+
+    def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
+        return probabilities(self._scores(X, offset))
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> np.ndarray:
+        return log_probabilities(self._scores(X, offset))
+
+
+class LogisticRegression(Classifier, IncrementalClassification):
     """Logistic regression for two classes, and softmax regression for more.
 
     Minimises the weighted mean log loss + alpha / 2 * |coef|^2. Give the penalty as `alpha`, or
     as scikit-learn's `C` = 1 / (alpha * total weight); with neither, C is 1. `C=np.inf` is no
-    penalty. `l1_ratio` moves that share of alpha to |coef|_1. docs/estimators.md describes every
-    argument and attribute.
+    penalty, and `alpha="auto"` chooses it by held-out loss. `l1_ratio` moves that share of alpha
+    to |coef|_1. docs/estimators.md describes every argument and attribute.
     """
 
     def __init__(
         self,
         *,
         C: float | None = None,
-        alpha: float | None = None,
+        alpha: float | str | None = None,
         l1_ratio: float = 0.0,
         penalty_factors: Any = None,
         fit_intercept: bool = True,
@@ -67,22 +106,14 @@ class LogisticRegression(ClassifierMixin, IncrementalClassification):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """y holds labels, probabilities of class 1, or a distribution in each row."""
-        design, learned = self._read_training(X, y)
-        if not isinstance(y, list | tuple):
-            y = np.asarray(y)
-        if np.shape(y)[1:] == (1,):
-            message = "A column-vector y was passed when a 1d array was expected."
-            warnings.warn(message, DataConversionWarning, stacklevel=2)
-        n_rows = design.n_rows
-        weights = as_weights(sample_weight, n_rows)
-        classes, loss, targets, weights = class_targets(y, n_rows, weights, self.class_weight)
-        block = Block(design, targets, weights, as_offset(offset, n_rows, loss.n_outputs))
-        alpha = self._alpha(n_rows if weights is None else weights.sum())
-        self._fit(block, loss, alpha, learned | {"classes_": classes})
+        block, loss, learned = self._read_problem(X, y, sample_weight, offset)
+        weights = block.given_weights
+        alpha = self._alpha(block.design.n_rows if weights is None else weights.sum())
+        self._fit(block, loss, alpha, learned)
         self.n_iter_ = np.array([self.report_.iterations])
         return self
 
-    def _alpha(self, total_weight: float) -> float:
+    def _alpha(self, total_weight: float) -> float | None:
         if self.C is not None and self.alpha is not None:
             raise InputError("give C or alpha, not both: C is 1 / (alpha * total weight)")
         if self.penalty not in ("deprecated", "l1", "l2", "elasticnet", None):
@@ -92,7 +123,7 @@ class LogisticRegression(ClassifierMixin, IncrementalClassification):
         if self.penalty is None or math.inf == self.C:
             return 0.0
         if self.alpha is not None:
-            return check_number(self.alpha, "alpha")
+            return read_alpha(self.alpha)
         if self.C is not None and not check_number(self.C, "C"):
             raise InputError("C must be positive; C=np.inf is no penalty")
         return float(1 / ((self.C or 1.0) * total_weight))
@@ -102,20 +133,3 @@ class LogisticRegression(ClassifierMixin, IncrementalClassification):
         if self.penalty in ("l1", "l2") or (self.l1_ratio is None and self.penalty != "elasticnet"):
             return float(self.penalty == "l1")
         return super()._l1_ratio()
-
-    def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
-        """Scores: (n,) for two classes, in favour of the second, and (n, K) for more."""
-        scores = self._scores(X, offset)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
-
-    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
-        scores = self._scores(X, offset)
-        if scores.shape[1] == 1:
-            return self.classes_.take((scores[:, 0] > 0).view(np.uint8))
-        return self.classes_.take(scores.argmax(axis=1))
-
-    def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
-        return probabilities(self._scores(X, offset))
-
-    def predict_log_proba(self, X: Any, offset: Any = None) -> np.ndarray:
-        return log_probabilities(self._scores(X, offset))

@@ -89,7 +89,9 @@ class Quadratic:
             return np.concatenate(tiles, axis=1)
         # A stronger penalty brings scores nearer 0, where the loss bends more, and that lowers
         # every row's leverage. Leaving this out would favour penalties several times too weak.
-        growth = sum(tile.bends for tile in tiles) / (sum(tile.bend for tile in tiles) + 1e-300)
+        growth = np.sum([tile.bends for tile in tiles], 0) / (
+            sum(tile.bend for tile in tiles) + 1e-300
+        )
         freedom = inverses * (1 - self.shares) + 1e-300
         easing = (freedom / (1 + (growth[:, None] - 1) * freedom + 1e-9)).sum(1) / freedom.sum(1)
         easing = easing[:, None, None]
