@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint bench lock
+.PHONY: test lint demo bench lock
 
 test: .venv/installed
 	$(BIN)/pytest -q -n auto --dist loadfile
@@ -11,6 +11,19 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Wisconsin breast cancer data (Wolberg, Street and Mangasarian), as bundled with scikit-learn.
+demo: .venv/installed
+	mkdir -p build/demo
+	$(BIN)/python -c "from sklearn.datasets import load_breast_cancer as load; \
+		rows = load(as_frame=True).frame.replace({'target': {0: 'malignant', 1: 'benign'}}); \
+		rows[rows.index % 4 > 0].to_csv('build/demo/train.csv', index=False); \
+		rows[::4].to_csv('build/demo/test.csv', index=False)"
+	$(BIN)/ogive fit build/demo/train.csv --target target -o build/demo/m.ogive
+	$(BIN)/ogive evaluate build/demo/m.ogive build/demo/test.csv
+	$(BIN)/ogive explain build/demo/m.ogive --top 8
+	$(BIN)/ogive predict build/demo/m.ogive build/demo/test.csv -o build/demo/predictions.csv
+	$(BIN)/ogive report build/demo/m.ogive build/demo/test.csv -o build/demo/report.html
 
 bench: .venv/installed
 	$(BIN)/pip install -q --group bench -c requirements.lock

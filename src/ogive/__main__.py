@@ -1,5 +1,3 @@
-import sys
+from ogive.cli.process import run
 
-from ogive.cli import main
-
-sys.exit(main())
+run()

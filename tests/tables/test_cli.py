@@ -105,7 +105,7 @@ def test_standard_input_and_light_imports(orders, tmp_path):
         import sys
         from ogive.cli import main
         assert "numpy" not in sys.modules
-        assert main(["fit", "-", "-t", "bought", "--alpha", "1", "-o", sys.argv[1]]) == 0
+        assert main(["fit", "-", "-t", "bought", "-o", sys.argv[1]]) == 0
         assert not {"pandas", "sklearn", "matplotlib", "scipy.stats"} & set(sys.modules)
     """
     command = [sys.executable, "-c", script, tmp_path / "m"]
@@ -146,3 +146,13 @@ def test_page_in_a_browser(hostile, tmp_path):
     assert "<title>bought: ogive report</title>" in dom
     assert f"{model.evaluate(hostile)['accuracy']:.4f}" in dom
     assert (dom.count("<figure>"), "<script" in dom) == (2, False)
+
+
+def test_the_process_flushes_its_output_and_keeps_its_exit_code(files, orders):
+    def process(*arguments):
+        command = [sys.executable, "-m", "ogive", *arguments]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    assert len(process("predict", *files).stdout.splitlines()) == len(orders) + 1
+    failed = process("predict", files[1], files[1])
+    assert (failed.returncode, failed.stderr.count("\n")) == (1, 1)

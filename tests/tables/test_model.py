@@ -93,11 +93,30 @@ def test_only_held_out_rows_give_a_score(orders, model):
     assert (split.report.rows, split.report.score["rows"]) == (90, 30)
 
 
+def test_the_tuned_score_is_not_flattered_by_noise():
+    random = np.random.default_rng(0)
+    noise = pd.DataFrame(random.normal(size=(150, 80))).assign(y=random.integers(0, 2, 150))
+    score = ogive.fit(noise, "y").report.score
+    assert score["log_loss"] > 0.97 * score["baseline_log_loss"] > 0.66
+    assert ogive.fit(noise, "y", alpha=1e-3).evaluate(noise)["log_loss"] < 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "key", "known"),
+    [("adult.train", "income", "log_loss", 0.32), ("diamonds", "price", "rmse", 1140)],
+)
+def test_real_tables_need_only_the_target(name, target, key, known, data):
+    model = ogive.fit(data / f"tables/{name}.csv", target)
+    assert model.report.converged
+    assert model.report.score[key] == pytest.approx(known, rel=0.03)
+
+
 def test_groups_are_held_out_whole():
     people = np.arange(400) // 4
     leaky = {"who": people, "copy": [f"p{p}" for p in people], "y": people % 2}
     options = {"features": "copy", "alpha": 1e-4, "validation": 0.3}
     assert ogive.fit(leaky, "y", **options).report.score["accuracy"] > 0.9
+    assert ogive.fit(leaky, "y", groups="who").report.score["accuracy"] < 0.65
     assert ogive.fit(leaky, "y", groups="who", **options).report.score["accuracy"] < 0.65
 
 

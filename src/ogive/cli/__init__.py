@@ -3,7 +3,8 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from ogive.cli.arguments import parser
@@ -12,13 +13,15 @@ from ogive.errors import OgiveError
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED, PIPE_CLOSED = 1, 3, 130, 141  # argparse's mistakes are 2
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, importing: Callable[[], Any] = nullcontext) -> int:
+    """Run one command and return its exit code. The library is imported inside `importing`."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
     options = vars(parser().parse_args(argv))
     try:
-        from ogive.cli import commands  # after parsing, so that --help does not wait for NumPy
+        with importing():  # after parsing, so that --help does not wait for NumPy
+            from ogive.cli import commands
 
         with warnings.catch_warnings(), commands.compile_notice():
             warnings.showwarning = _show_warning

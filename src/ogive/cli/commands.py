@@ -11,6 +11,7 @@ from typing import Any
 from numba.core import event
 
 from ogive.errors import InputError
+from ogive.fitting.tables import fit as fit_table
 from ogive.model import explaining, predicting, text
 from ogive.model.model import Model, load
 from ogive.model.output import check_output, replacing, write_table
@@ -38,8 +39,6 @@ def compile_notice() -> Any:
 
 
 def fit(files: list[str], output: str | None = None, as_json: bool = False, **options: Any) -> bool:
-    from ogive.fitting.tables import fit as fit_table
-
     validation = options.get("validation")
     _check(output, [*files, *([validation] if isinstance(validation, str) else [])])
     model = fit_table(_data(files), **options)

@@ -1,6 +1,7 @@
 """Encoded rows as a problem for the engine, and its solution."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ogive.core.block import Block
 from ogive.core.design import Design
 from ogive.core.loss import Loss
-from ogive.core.targets import class_targets
+from ogive.core.targets import class_targets, target_totals
 from ogive.encode.target import Target
 from ogive.errors import InputError
 from ogive.fitting.rows import Rows
@@ -18,6 +19,8 @@ from ogive.read.table import listed
 from ogive.solvers.report import Settings, Solution
 from ogive.solvers.solve import solve
 from ogive.sources.memory import MemorySource
+from ogive.tuning.scores import HeldOut
+from ogive.tuning.search import tune
 
 
 class Problem(NamedTuple):
@@ -33,6 +36,8 @@ class Penalty(NamedTuple):
 class Found(NamedTuple):
     solution: Solution
     alpha: float
+    score: dict[str, float] | None = None
+    score_method: str = ""
 
 
 def make_problem(design: Design, rows: Rows, class_weight: Any, offset: str | None) -> Problem:
@@ -62,12 +67,22 @@ def _class_code(target: Target, label: Any) -> int:
 def optimise(
     problem: Problem, penalty: Penalty, settings: Settings, groups: np.ndarray | None
 ) -> Found:
-    if penalty.alpha == "auto":
-        raise InputError("give alpha as a number")
+    tuned = penalty.alpha == "auto"
+    alpha = 0.0 if tuned else penalty.alpha
     objective = Objective(
-        MemorySource(problem.block), problem.loss, penalty.alpha, l1_ratio=penalty.l1_ratio
+        MemorySource(problem.block), problem.loss, alpha, l1_ratio=penalty.l1_ratio
     )
-    return Found(solve(objective, settings), penalty.alpha)
+    if not tuned:
+        return Found(solve(objective, settings), alpha)
+    best = tune(objective, settings, groups=groups)
+    return Found(best.solution, best.alpha, _beside_baseline(best.held_out), best.held_out.method)
+
+
+def _beside_baseline(held: HeldOut) -> dict[str, float]:
+    means = target_totals(held.loss, held.targets, held.weights) / held.weights.sum()
+    constant = np.broadcast_to(held.loss.best_constant(means), held.scores.shape)
+    usual = replace(held, scores=constant).metrics()
+    return held.metrics() | {f"baseline_{key}": usual[key] for key in usual if key != "r2"}
 
 
 def spreads_of(problem: Problem) -> np.ndarray:

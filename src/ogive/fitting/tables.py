@@ -79,10 +79,10 @@ def fit(
         if loss is None and table.find(choices.categorical).count(target):
             loss = "softmax"
         rows = labelled_rows(table, target, loss, weight, groups)
-        method = "on the validation data"
+        method = "the validation data"
         if isinstance(validation, numbers.Real):
             rows, validation = hold_out(rows, float(validation), seed)
-            method = f"on {len(validation):,} rows that the fit did not use"
+            method = f"{len(validation):,} rows that the fit did not use"
 
         reserved = [name for name in (target, weight, offset, groups) if name is not None]
         encoder, blocks = Encoder(assign_roles(rows.table, choices, reserved)).learn(
@@ -95,7 +95,8 @@ def fit(
         ending = found.solution.report
         report = Report(
             ending.converged, ending.message, ending.objective, ending.passes, found.alpha,
-            penalty.l1_ratio, len(rows.table), rows.without_target,
+            penalty.l1_ratio, len(rows.table), rows.without_target, found.score,
+            found.score_method + ", with class weights" * bool(found.score and class_weight),
             notes=table.notes.remarks + table.notes.fault_lines(),
         )  # fmt: skip
         model = Model(
