@@ -17,6 +17,7 @@ _HOMES = {
     "Model": "ogive.model.model",
     "fit": "ogive.fitting.tables",
     "SGD": "ogive.solvers.methods",
+    "infer": "ogive.inference.infer",
     "least_squares": "ogive.arrays",
     "load": "ogive.model.model",
     "path": "ogive.estimators.path",

@@ -45,7 +45,45 @@ def parser() -> ArgumentParser:
 
     report = command("report", "Write an HTML page of scores, plots, weights and mistakes.")
     _output_flag(report, "the page to write", required=True)
+
+    _infer_flags(command("infer", "Estimate effects, with errors and tests.", model=False))
     return top
+
+
+def _infer_flags(infer: ArgumentParser) -> None:
+    infer.add_argument("formula", metavar="FORMULA", help='such as "y ~ a + log(b) + C(c)"')
+    model = infer.add_argument_group("model")
+    model.add_argument(
+        "--loss", choices=["squared", "logistic", "softmax"], help="default: by the response"
+    )
+    model.add_argument("--weight", metavar="COLUMN", help="precision weights, or numbers of trials")
+    model.add_argument(
+        "--frequency", action="store_const", const="frequency", dest="weight_type",
+        help="the weights count repeated rows",
+    )  # fmt: skip
+    model.add_argument("--offset", metavar="COLUMN", help="a known part of each row's score")
+    model.add_argument("--firth", action="store_true", help="finite estimates under separation")
+    model.add_argument("--cov", metavar="KIND", help="classical (default), HC0, HC1, HC2 or HC3")
+    model.add_argument("--cluster", metavar="COLUMN", help="rows that share a value may correlate")
+    model.add_argument("--level", type=float, metavar="P", help="of intervals (default: 0.95)")
+    model.add_argument("--threads", type=_count, metavar="N", help="default: all cores")
+
+    output = infer.add_argument_group("output")
+    for flag, purpose in {
+        "tests": "add a test of each term",
+        "odds": "add odds ratios with intervals",
+        "effects": "add average marginal effects",
+        "vif": "add variance inflation factors",
+    }.items():
+        output.add_argument(
+            f"--{flag}", action="append_const", const=flag, dest="extras", help=purpose
+        )
+    style = output.add_mutually_exclusive_group()
+    for name in ("JSON", "Markdown", "LaTeX"):
+        style.add_argument(
+            f"--{name.lower()}", action="store_const", const=name.lower(), dest="style",
+            help=f"print {name}",
+        )  # fmt: skip
 
 
 def _fit_flags(fit: ArgumentParser) -> None:

@@ -133,6 +133,12 @@ def report(model: str, files: list[str], output: str, **reading: Any) -> None:
     print(f"Saved {output}", file=sys.stderr)
 
 
+def infer(files: list[str], **options: Any) -> bool:
+    from ogive.cli.inference import run  # it alone needs formulaic and pandas
+
+    return run(_data(files), **options)
+
+
 def _data(files: Sequence[str]) -> str | list[Path]:
     return files[0] if len(files) == 1 else list(map(Path, files))
 

@@ -59,6 +59,9 @@ class Block:
     def with_design(self, design: Design) -> "Block":
         return Block(design, self.targets, self.given_weights, self.offset)
 
+    def select(self, columns: np.ndarray) -> "Block":
+        return self.with_design(self.design.select(columns))
+
     def centred(self, centre: np.ndarray) -> "Block":
         return self.with_design(self.design.centred(centre))
 

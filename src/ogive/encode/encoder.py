@@ -98,6 +98,13 @@ class Encoder:
     def width(self) -> int:
         return sum(map(len, self.slots))
 
+    def owners(self) -> list[str]:
+        """The column that each feature comes from, in the design's order."""
+        owners = np.empty(self.width, object)
+        for column, slots in zip(self.used, self.slots, strict=True):
+            owners[slots] = column.name
+        return owners.tolist()
+
     def scales(self) -> np.ndarray:
         """What each feature was divided by, in the design's order."""
         scales = np.empty(self.width)

@@ -16,6 +16,7 @@ from ogive.errors import InputError
 from ogive.estimators import inputs
 from ogive.objective.objective import Coefficients, Objective
 from ogive.solvers.report import Settings, Solution
+from ogive.solvers.separation import with_culprits
 from ogive.solvers.solve import solve, warn_unless_converged
 from ogive.solvers.stream import Stream
 from ogive.sources.memory import MemorySource
@@ -111,6 +112,7 @@ class LinearModel(BaseEstimator):
                 learned |= {"alpha_": alpha, "held_out_": scores, "curve_": curve}
             else:
                 solution = solve(objective, self._settings(), self._start(objective))
+                solution = with_culprits(objective, solution, lambda: inputs.design_names(learned))
         self._keep(solution, learned)
         self._stream = Stream(objective.census.n_rows, objective.census.total_weight)
         warn_unless_converged(solution.report)

@@ -122,3 +122,11 @@ def coefficient_order(n_features: int, categories: Categories) -> np.ndarray:
         else:
             order.append(next(numbers))
     return np.array(order, np.intp)
+
+
+def design_names(learned: dict[str, Any]) -> list[str]:
+    """What a message calls each column of the design."""
+    count, categories = learned["n_features_in_"], learned.get("categories_", {})
+    own = learned.get("feature_names_in_", [f"x{place}" for place in range(count)])
+    numbers = [name for place, name in enumerate(own) if place not in categories]
+    return numbers + [f"{own[place]}[{v}]" for place, levels in categories.items() for v in levels]

@@ -1,6 +1,6 @@
 """Encoded rows as a problem for the engine, and its solution."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from ogive.objective.objective import Objective
 from ogive.read.numbers import exact_numbers
 from ogive.read.table import listed
 from ogive.solvers.report import Settings, Solution
+from ogive.solvers.separation import with_culprits
 from ogive.solvers.solve import solve
 from ogive.sources.memory import MemorySource
 from ogive.tuning.scores import HeldOut
@@ -65,7 +66,11 @@ def _class_code(target: Target, label: Any) -> int:
 
 
 def optimise(
-    problem: Problem, penalty: Penalty, settings: Settings, groups: np.ndarray | None
+    problem: Problem,
+    penalty: Penalty,
+    settings: Settings,
+    groups: np.ndarray | None,
+    names: Callable[[], list[str]],
 ) -> Found:
     tuned = penalty.alpha == "auto"
     alpha = 0.0 if tuned else penalty.alpha
@@ -73,7 +78,7 @@ def optimise(
         MemorySource(problem.block), problem.loss, alpha, l1_ratio=penalty.l1_ratio
     )
     if not tuned:
-        return Found(solve(objective, settings), alpha)
+        return Found(with_culprits(objective, solve(objective, settings), names), alpha)
     best = tune(objective, settings, groups=groups)
     return Found(best.solution, best.alpha, _beside_baseline(best.held_out), best.held_out.method)
 

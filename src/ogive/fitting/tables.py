@@ -91,7 +91,7 @@ def fit(
         _check_usable(encoder)
         problem = make_problem(encoder.design(blocks), rows, class_weight, offset)
         del blocks
-        found = optimise(problem, penalty, Settings(solver, seed=seed), rows.groups)
+        found = optimise(problem, penalty, Settings(solver, seed=seed), rows.groups, encoder.owners)
         ending = found.solution.report
         report = Report(
             ending.converged, ending.message, ending.objective, ending.passes, found.alpha,

@@ -91,6 +91,17 @@ def add_half_gram(x: SparseRows, weights: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
+def add_quadratic(x: SparseRows, matrix: np.ndarray, out: np.ndarray) -> None:
+    """out += the diagonal of X matrix X'."""
+    for i in range(x.starts.size):
+        total = 0.0
+        for t in range(x.starts[i], x.ends[i]):
+            for s in range(x.starts[i], x.ends[i]):
+                total += value_at(x, t) * value_at(x, s) * matrix[x.columns[t], x.columns[s]]
+        out[i] += total
+
+
+@kernel
 def first_stray_row(x: SparseRows) -> int:
     """The first row with a column out of range, or -1."""
     for i in range(x.starts.size):

@@ -33,12 +33,13 @@ def solve_directly(objective: Objective, trace: Trace) -> Ending:
         times = Curvature(objective, theta).matrix_times
         factor = revealing_cholesky(matrix, times, objective.factors)
         if factor.faint is not None:
-            factor, exact = _by_qr(objective), True
+            factor, exact = by_qr(objective), True
     trace.record(objective, point, 0.0)
     return _refine(objective, factor, point, trace, exact)
 
 
-def _by_qr(objective: Objective) -> Factor:
+def by_qr(objective: Objective) -> Factor:
+    """The factor of X'WX from the rows themselves, which keeps twice the digits."""
     width = objective.shape[0]
     objective.passes += 1
     triangle = objective.source.reduce(

@@ -1,0 +1,60 @@
+"""Fits with standard errors, from a frame to the table of coefficients."""
+
+import numpy as np
+import pandas as pd
+import statsmodels.formula.api as smf
+
+import ogive
+from benchmarks import data
+from benchmarks.harness import Result, best_time, passes_floor, race, row, timed
+
+
+@row("errors")
+def errors():
+    import statsmodels.api as sm
+    from glum import GeneralizedLinearRegressor
+
+    X, y = data.classification(700_000, 33, raw_units=True)
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    expected = ogive.infer(X, y).table().std_error.to_numpy()
+
+    def glum(tol):
+        model = GeneralizedLinearRegressor(family="binomial", alpha=0, gradient_tol=tol).fit(X, y)
+        return model.std_errors(X, y, robust=False, dispersion=1.0)
+
+    def statsmodels(tol):
+        return sm.Logit(y, sm.add_constant(X)).fit(disp=0, tol=tol).bse
+
+    def excess(found):  # glum's errors have a factor of sqrt(n / (n - p)) of their own
+        ratios = found / expected
+        return np.abs(ratios / np.median(ratios) - 1).max() ** 2 * 1e2  # 1e-6 is four digits
+
+    peers = race({"glum": glum, "statsmodels": statsmodels}, excess)
+    for form, call in {
+        "arrays": lambda: ogive.infer(X, y).table(),
+        "frame and formula": lambda: ogive.infer(frame, "y ~ .").table(),
+    }.items():
+        assert np.allclose(call().std_error, expected, rtol=1e-6, atol=0)
+        work = f"logistic with standard errors, 700k x 33, {form}"
+        yield Result(work, 5, best_time(call, 2), peers, passes_floor(X, 7))
+
+
+@row("errors-flights")
+def errors_flights():
+    """One airport had a single flight, so its level separates the late from the punctual."""
+    factors, late = data.flights()
+    frame = factors.assign(late=late)
+    formula = "late ~ " + " + ".join(factors)
+    for loss, fit in {
+        "logistic": lambda: smf.logit(formula, frame).fit(disp=0).bse,
+        "squared": lambda: smf.ols(formula, frame).fit().bse,
+    }.items():
+        seconds, theirs = timed(fit)
+
+        def ours(loss=loss):
+            return ogive.infer(frame, formula, loss=loss).table().set_index("term").std_error
+
+        found = timed(ours)[1].dropna()
+        assert np.allclose(found, theirs[found.index], rtol=1e-6, atol=0)
+        work = f"{loss} with standard errors, 327k flights, {len(theirs)} coefficients"
+        yield Result(work, 20, best_time(ours, 2), {"statsmodels": seconds})

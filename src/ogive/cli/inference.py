@@ -1,0 +1,48 @@
+"""`ogive infer`: the summary of one model, and any further tables that were asked for."""
+
+import json
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from ogive.inference.formula import named_in
+from ogive.inference.infer import infer
+from ogive.inference.result import Result
+from ogive.inference.summary import plain, tabulate
+from ogive.model.text import printable
+from ogive.read.source import read_table
+from ogive.read.table import ReadOptions, Table
+
+
+def run(
+    data: Any, formula: str, extras: Sequence[str] = (), style: str = "text", **options: Any
+) -> bool:
+    reading = {name: options.pop(name, None) for name in ("decimal", "day_first", "encoding")}
+    sides = [options[name] for name in ("weight", "offset", "cluster") if name in options]
+    table = read_table(data, [*named_in(formula), *sides], ReadOptions(**reading))
+    result = infer(table, formula, **options)
+    for remark in table.notes.remarks:
+        print(f"ogive: note: {printable(remark)}", file=sys.stderr)
+    tables = [_extra(name, result, table) for name in dict.fromkeys(extras)]
+    if style == "json":
+        print(json.dumps(result.to_dict() | {key: plain(t) for key, _, t in tables}, indent=2))
+    else:
+        first = result.summary() if style == "text" else getattr(result, f"to_{style}")()
+        rest = (getattr(tabulate(title, t, result.level), style)() for _, title, t in tables)
+        print(first, *rest, sep="\n\n")
+    return result.converged
+
+
+def _extra(name: str, result: Result, table: Table) -> tuple[str, str, Any]:
+    """A table's key in JSON, its title, and its rows."""
+    if name == "odds":
+        return "odds_ratios", "Odds ratios", result.odds_ratios()
+    if name == "effects":
+        return "marginal_effects", "Average marginal effects", result.marginal_effects(table)
+    if name == "vif":
+        return "vif", "Variance inflation", result.vif()
+    scale = "F" if result.model == "linear" else "chi²"
+    if result.cov == "classical" and not math.isnan(result.log_likelihood):
+        return "lr_tests", f"Likelihood-ratio tests of terms ({scale})", result.lr_tests(table)
+    return "wald_tests", f"Wald tests of terms ({scale})", result.wald_tests()
