@@ -94,10 +94,12 @@ class LinearModel(BaseEstimator):
         return Settings(self.solver, check_number(self.tol, "tol"), limit, seed or 0, self.callback)
 
     def _objective(
-        self, block: Block, loss: Loss, alpha: float, learned: dict[str, Any]
-    ) -> Objective:
+        self, block: Block, loss: Loss, alpha: float, learned: dict[str, Any],
+        l1_ratio: float | None = None,
+    ) -> Objective:  # fmt: skip
         return Objective(
-            MemorySource(block), loss, alpha, l1_ratio=self._l1_ratio(),
+            MemorySource(block), loss, alpha,
+            l1_ratio=self._l1_ratio() if l1_ratio is None else l1_ratio,
             factors=inputs.design_factors(self.penalty_factors, learned),
             intercept=bool(self.fit_intercept),
         )  # fmt: skip

@@ -3,6 +3,7 @@
 from ogive.plots.fitted import decision_boundary, fitted_curve
 from ogive.plots.inference import coefficients, diagnostics
 from ogive.plots.training import contours, loss_curves
+from ogive.plots.validation import validation_curve
 
 __all__ = [
     "coefficients",
@@ -11,4 +12,5 @@ __all__ = [
     "diagnostics",
     "fitted_curve",
     "loss_curves",
+    "validation_curve",
 ]

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import methodcaller
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from ogive.core.block import Block
+from ogive.core.parallel import map_ordered, threads
+from ogive.objective.costs import Costs
 from ogive.objective.objective import Coefficients, Objective
 from ogive.solvers.report import Duals, Settings, Solution
 from ogive.solvers.solve import solve
@@ -18,6 +20,7 @@ from ogive.sources.base import Source
 Counts = Callable[[Block], np.ndarray]
 """How many times each row of a block is trained on."""
 
+_WORTH_THREADS = 4e5
 _TRACE = 1e-9  # of a held-out row's weight, kept so that an absent class has a finite intercept
 
 
@@ -82,6 +85,12 @@ class Fold:
                 seen = np.logaddexp.reduce(scores[:, ~self.absent], axis=1, keepdims=True)
                 scores[:, self.absent] = seen + odds
         return scores
+
+
+def map_fits(task: Callable[[Any], Any], items: Sequence[Any], objective: Objective) -> list[Any]:
+    """Small fits are mostly Python, so threads would only queue for the interpreter."""
+    with threads(1 if Costs(objective).work < _WORTH_THREADS else None):
+        return map_ordered(task, items)
 
 
 def _reweighted(counts: Counts, least: float, block: Block) -> Block:

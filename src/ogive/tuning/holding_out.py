@@ -18,7 +18,7 @@ from ogive.solvers.path import default_alphas
 from ogive.solvers.report import Settings
 from ogive.sources.base import Source
 from ogive.tuning import splits
-from ogive.tuning.folds import Fits, Fold
+from ogive.tuning.folds import Fits, Fold, map_fits
 from ogive.tuning.scores import Findings, Jury, Trials
 from ogive.tuning.survey import rows_to_judge, survey
 
@@ -135,7 +135,10 @@ class Contender:
             )
 
         while alpha and len(trials.tried) < _MOST_TRIALS:
-            trials.add([alpha], np.concatenate(map_ordered(scores, range(len(self.folds))))[None])
+            trials.add(
+                [alpha],
+                np.concatenate(map_fits(scores, range(len(self.folds)), first.objective))[None],
+            )
             alpha = trials.beyond(ratio, _FLAT)
         return Findings(trials.best_alpha(), trials, self.method)
 

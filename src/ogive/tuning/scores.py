@@ -42,19 +42,32 @@ class HeldOut:
 
     def metrics(self) -> dict[str, float]:
         """`log_loss` and `accuracy`, or `rmse` and `r2`."""
-        scores, targets, shares = self.scores, self.targets, self.weights / self.weights.sum()
-        mean = float(shares @ row_losses(self.loss, scores, targets))
-        if self.loss.is_squared:
-            spread = float(shares @ row_losses(self.loss, shares @ targets, targets))
-            r2 = 1 - mean / spread if spread else math.nan
-            return {"rmse": math.sqrt(2 * mean / scores.shape[1]), "r2": r2}
+        mean = self.mean_loss()
+        if not self.loss.is_squared:
+            return {"log_loss": mean, "accuracy": self.accuracy()}
+        constant = self.weights @ self.targets / self.weights.sum()
+        spread = self._mean(row_losses(self.loss, constant, self.targets))
+        r2 = 1 - mean / spread if spread else math.nan
+        return {"rmse": math.sqrt(measure_of(self.loss)[1] * mean), "r2": r2}
+
+    def mean_loss(self) -> float:
+        return self._mean(row_losses(self.loss, self.scores, self.targets))
+
+    def accuracy(self) -> float:
+        scores, targets = self.scores, self.targets
         if not self.loss.is_softmax:
-            right = np.where(scores[:, 0] > 0, targets[:, 0], 1 - targets[:, 0])
-        elif targets.shape[1] == 1:
-            right = scores.argmax(axis=1) == targets[:, 0]
-        else:
-            right = targets[np.arange(len(targets)), scores.argmax(axis=1)]
-        return {"log_loss": mean, "accuracy": min(float(shares @ right), 1.0)}
+            return self._mean(np.where(scores[:, 0] > 0, targets[:, 0], 1 - targets[:, 0]))
+        if targets.shape[1] == 1:
+            return self._mean(scores.argmax(axis=1) == targets[:, 0])
+        return self._mean(targets[np.arange(len(targets)), scores.argmax(axis=1)])
+
+    def _mean(self, values: np.ndarray) -> float:
+        return float((self.weights * values).sum() / self.weights.sum())
+
+
+def measure_of(loss: Loss) -> tuple[str, float]:
+    """The measure that users know a loss by, and how many times the loss it is."""
+    return ("mean squared error", 2 / loss.n_outputs) if loss.is_squared else ("log loss", 1.0)
 
 
 class Curve(NamedTuple):
@@ -145,9 +158,7 @@ class Trials:
         shares = np.einsum("ip->p", self.jury.shares)
         deviations = np.array(parts) - np.outer(values, shares)
         errors = np.sqrt((deviations**2).sum(axis=1) / max(1 - shares @ shares, 1e-300))
-        scale, measure = (1.0, "log loss")
-        if self.jury.loss.is_squared:
-            scale, measure = 2 / self.jury.loss.n_outputs, "mean squared error"
+        measure, scale = measure_of(self.jury.loss)
         return Curve(np.array(alphas), scale * np.array(values), scale * errors, chosen, measure)
 
 

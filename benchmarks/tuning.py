@@ -1,0 +1,139 @@
+"""What choosing the penalty costs: alpha="auto" beside single fits, and the CV estimators."""
+
+import numpy as np
+import pandas as pd
+from sklearn import linear_model
+from sklearn.model_selection import KFold
+
+import ogive
+from benchmarks import data
+from benchmarks.harness import Result, best_time, row, time_to_answer, timed
+from ogive.core.block import Block
+from ogive.core.loss import Loss
+from ogive.core.targets import class_targets
+from ogive.estimators.inputs import training_design
+from ogive.objective.objective import Objective
+from ogive.solvers.solve import solve
+from ogive.sources.memory import MemorySource
+from ogive.tuning.scores import row_losses
+from ogive.tuning.search import tune
+
+TABLES = {
+    "adult.train.csv": "income",
+    "bank-additional.csv": "y",
+    "winequality-red.csv": "quality",
+    "titanic.csv": "Survived",
+    "diamonds.csv": "price",
+    "california_housing.csv": "median_house_value",
+}
+
+
+def real_table(name):
+    """Standardised numbers and categories, and the target."""
+    separator = ";" if name.startswith(("bank", "wine")) else ","
+    frame = pd.read_csv(data.path(f"tables/{name}"), sep=separator)
+    target = frame.pop(TABLES[name]).to_numpy()
+    frame = frame.drop(columns=["PassengerId", "Name", "Ticket", "Cabin"], errors="ignore")
+    numbers = frame.select_dtypes("number")
+    levels = frame.drop(columns=numbers.columns).astype("category")
+    return ((numbers - numbers.mean()) / numbers.std()).fillna(0).join(levels), target
+
+
+def against_single_fits(name, X, y):
+    """Every fifth row is the test set. Reading X is left out of both times."""
+    design = training_design(X)[0]
+    if len(np.unique(y)) > 200:
+        loss, targets = Loss.named("squared"), np.asarray(y, float)[:, None]
+    else:
+        _, loss, targets, _ = class_targets(y, len(y))
+    is_test, block = np.arange(len(y)) % 5 == 0, Block(design, targets)
+    train, test = block.take(~is_test), block.take(is_test)
+
+    def objective(alpha=0.0):
+        return Objective(MemorySource(train), loss, alpha)
+
+    def test_loss(solution):
+        return row_losses(loss, test.scores(*solution[:2]), test.targets).mean()
+
+    tuned = tune(objective())
+    decades = 3 if design.n_columns < 1000 else 0.5
+    grid = tuned.alpha * 10 ** np.arange(-decades, decades + 0.1, 0.25)
+    excess = test_loss(tuned.solution) / min(test_loss(solve(objective(a))) for a in grid) - 1
+    single, ours = (
+        best_time(lambda: solve(objective(tuned.alpha))),
+        best_time(lambda: tune(objective())),
+    )
+    note = f"{ours / single:.1f} fits; test loss {excess:.2%} over the best on a grid"
+    return Result(f'alpha="auto", {name}', 1, ours, {"five ogive fits": 5 * single}, note=note)
+
+
+@row("tuned-tables")
+def tables():
+    for name in TABLES:
+        yield against_single_fits(name.split(".")[0], *real_table(name))
+    yield against_single_fits("flights", *data.flights())
+    yield against_single_fits("1M x 50", *data.classification(1_000_000, 50))
+
+
+@row("tuned-text")
+def text():
+    for name in ("imdb.train.tsv.gz", "banking77.train.tsv"):
+        yield against_single_fits(f"{name.split('.')[0]} bigrams", *data.tfidf(name))
+
+
+def against_scikit(work, ours, make_peer, scores_of, X, y):
+    """The peer gets the loosest tolerance at which its mean scores are ours to 1e-4."""
+    means = ours.fit(X, y).scores_.mean(axis=0).ravel()
+    seconds = best_time(lambda: ours.fit(X, y))
+
+    def excess(peer):
+        return 0.01 * np.abs(scores_of(peer).ravel() / means - 1).max()
+
+    peers = {
+        f"scikit-learn {name}": time_to_answer(
+            lambda tol, m=make: m(tol / 100).fit(X, y), excess, 20
+        )
+        for name, make in make_peer.items()
+    }
+    return Result(work, 10, seconds, peers)
+
+
+def logistic_cv(work, X, y, solvers):
+    options = {"Cs": 10, "cv": 5, "scoring": "neg_log_loss"}
+    peers = {
+        solver: lambda tol, solver=solver: linear_model.LogisticRegressionCV(
+            solver=solver, tol=tol, max_iter=3000, l1_ratios=[0], use_legacy_attributes=False,
+            **options,
+        )
+        for solver in solvers
+    }  # fmt: skip
+    ours = ogive.LogisticRegressionCV(**options)
+    return against_scikit(work, ours, peers, lambda peer: peer.scores_.mean(axis=0), X, y)
+
+
+@row("cv-logistic")
+def logistic():
+    both = "newton-cholesky", "lbfgs"
+    yield logistic_cv("LogisticRegressionCV, 1,000 x 10", *data.classification(1000, 10), both)
+    yield logistic_cv("LogisticRegressionCV, 50k x 50", *data.classification(50_000, 50), both)
+    yield logistic_cv("the same, 5k x 30, 5 classes", *data.classification(5000, 30, 5), both)
+    yield logistic_cv("the same, SST-2 bigrams", *data.tfidf("sst2.train.tsv"), ["newton-cg"])
+
+
+@row("cv-linear")
+def linear():
+    X, y = data.regression(50_000, 100)
+    alphas, cv = np.logspace(0, -4, 30), KFold(5)
+    ours = ogive.LinearRegressionCV(alphas, cv=cv)
+    peer = linear_model.RidgeCV(alphas * 0.8 * len(y), cv=cv, scoring="neg_mean_squared_error")
+    peers = {"scikit-learn RidgeCV": timed(lambda: peer.fit(X, y))[0]}
+    assert np.isclose(ours.fit(X, y).scores_.mean(axis=0).max(), peer.best_score_)
+    yield Result(
+        "LinearRegressionCV, ridge, 50k x 100", 10, best_time(lambda: ours.fit(X, y)), peers
+    )
+    yield against_scikit(
+        "the same, lasso",
+        ogive.LinearRegressionCV(alphas, l1_ratio=1, cv=cv),
+        {"LassoCV": lambda tol: linear_model.LassoCV(alphas=alphas, cv=cv, tol=tol)},
+        lambda peer: -peer.mse_path_.mean(axis=1), X, y,
+    )  # fmt: skip

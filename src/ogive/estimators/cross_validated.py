@@ -1,0 +1,293 @@
+"""The estimators that choose their penalty from a grid, with scikit-learn's folds and scorers."""
+
+import math
+import numbers
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+
+from ogive.core.block import Block
+from ogive.core.parallel import threads
+from ogive.core.validate import as_numbers, check_number
+from ogive.errors import InputError
+from ogive.estimators.base import LinearModel
+from ogive.estimators.linear import Regressor
+from ogive.estimators.logistic import Classifier
+from ogive.estimators.scoring import Scoring
+from ogive.objective.objective import Objective
+from ogive.solvers.path import default_alphas
+from ogive.solvers.report import DEFAULT_TOL, Solution
+from ogive.solvers.solve import solve, warn_unless_converged
+from ogive.tuning.grid import FoldResult, Split, cross_validate
+from ogive.tuning.scores import Curve
+
+_GRID_SIZE = 30
+
+
+class _CrossValidated(LinearModel):
+    alphas: Any
+    cv: Any
+    scoring: Any
+    one_standard_error: bool
+    alpha_: float
+    l1_ratio_: Any
+    callback = None
+
+    def _splits(self, X: Any, y: Any, groups: Any, block: Block) -> list[Split]:
+        if self.cv is None or isinstance(self.cv, numbers.Integral):
+            if groups is not None:
+                raise InputError("groups need a splitter that uses them: pass cv=GroupKFold()")
+            X, y = block.targets, block.targets[:, 0]  # the same folds as from labels, sooner
+            if block.targets.shape[1] > 1:
+                y = None
+        splitter = check_cv(self.cv, y, classifier=is_classifier(self))
+        pairs = splitter.split(X, y) if groups is None else splitter.split(X, y, groups)
+        rows = np.arange(block.design.n_rows)
+        try:
+            splits = [(rows[train], rows[test]) for train, test in pairs]
+        except IndexError as error:
+            raise InputError(f"cv must give the numbers of rows of X: {error}") from error
+        if not splits:
+            raise InputError("cv gave no folds: a generator can be used only once")
+        return splits
+
+    def _grid(self, objective: Objective, min_ratio: float | None = None) -> np.ndarray:
+        count = _GRID_SIZE if self.alphas is None else self.alphas
+        if not isinstance(count, numbers.Integral):
+            return _read_grid(self.alphas, "alphas", barred=math.inf)
+        check_number(count, "alphas", 1)
+        alphas = default_alphas(objective, int(count), min_ratio)
+        if objective.l1_ratio or min_ratio:
+            return alphas
+        return alphas * np.geomspace(1, 0.01, len(alphas))  # text wants a fainter L2 penalty
+
+    def _search(
+        self, scoring: Scoring, splits: list[Split], l1_ratios: Any,
+        grid: Callable[[Objective], np.ndarray], *, summed: bool = False, refit: bool = True,
+    ) -> None:  # fmt: skip
+        """Score every penalty in every fold, and fit all rows with the best."""
+        block, loss, learned = scoring.block, scoring.loss, scoring.learned
+        ratios = [check_number(ratio, "l1_ratio", 0, 1) for ratio in np.ravel(l1_ratios).tolist()]
+        if not ratios:
+            raise InputError("l1_ratio must hold at least one number")
+        settings = self._settings()
+        with threads(self.n_jobs):
+            objectives = [self._objective(block, loss, 0.0, learned, ratio) for ratio in ratios]
+            grids = np.array([grid(objective) for objective in objectives])
+            results = [
+                cross_validate(objective, splits, alphas, settings, scoring.judge, summed=summed)
+                for objective, alphas in zip(objectives, grids, strict=True)
+            ]
+            scores = np.array([[fold.values for fold in own] for own in results]).swapaxes(0, 1)
+            mix, curve = _choose(scores, grids, self.one_standard_error, scoring)
+            finer = replace(settings, tol=settings.tol / 30)  # beside the search, it costs nothing
+            solution = solve(objectives[mix].with_alpha(curve.chosen), finer)
+            if not refit:
+                solution = _average(results[mix], solution)
+        learned = learned | {"alpha_": curve.chosen, "l1_ratio_": ratios[mix], "curve_": curve}
+        self._keep(solution, learned)
+        self.alphas_ = grids[0] if (grids == grids[0]).all() else grids
+        self.l1_ratios_ = np.array(ratios)
+        self.scores_: Any = scores
+        failures = (fold.failure for own in results for fold in own if fold.failure)
+        warn_unless_converged(next(failures, solution.report))
+
+
+def _read_grid(value: Any, name: str, barred: float) -> np.ndarray:
+    values = np.atleast_1d(as_numbers(value, name)).astype(np.float64)
+    if values.ndim != 1 or not values.size or not (values >= 0).all() or barred in values:
+        raise InputError(
+            f"{name} must be a count, or numbers that are neither negative nor {barred}, "
+            f"not {value!r}"
+        )
+    return values
+
+
+def _choose(
+    scores: np.ndarray, grids: np.ndarray, one_standard_error: bool, scoring: Scoring
+) -> tuple[int, Curve]:
+    """The best l1_ratio's place and curve. Of equally good penalties, the strongest wins."""
+    scores = scores[np.isfinite(scores).all(axis=(1, 2))]  # AUC has no value on one class
+    if not len(scores):
+        raise InputError(f"no fold of cv has a finite {scoring.measure} at every penalty")
+    means = scores.mean(axis=0)
+    mix = int(means.max(axis=1).argmax())
+    order = grids[mix].argsort()
+    alphas, means = grids[mix, order], means[mix, order]
+    errors = scores[:, mix, order].std(axis=0) / math.sqrt(max(len(scores) - 1, 1))
+    least = means.max() - (errors[means.argmax()] if one_standard_error else 0)
+    chosen = float(alphas[means >= least][-1])
+    return mix, Curve(alphas, scoring.sign * means, errors, chosen, scoring.measure)
+
+
+def _average(folds: list[FoldResult], solution: Solution) -> Solution:
+    coefs, intercepts = zip(*(fold.best() for fold in folds if fold.best), strict=True)
+    return Solution(np.mean(coefs, axis=0), np.mean(intercepts, axis=0), solution.report)
+
+
+class LinearRegressionCV(Regressor, _CrossValidated):
+    """`LinearRegression` with the `alpha`, and `l1_ratio`, that score best in cross-validation.
+
+    docs/tuning.md describes every argument and attribute.
+    """
+
+    def __init__(
+        self,
+        alphas: Any = None,
+        *,
+        l1_ratio: Any = 0.0,
+        eps: float | None = None,
+        cv: Any = None,
+        scoring: Any = None,
+        one_standard_error: bool = False,
+        penalty_factors: Any = None,
+        fit_intercept: bool = True,
+        solver: str = "auto",
+        tol: float = DEFAULT_TOL,
+        max_iter: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        copy_X: bool = True,
+        verbose: int = 0,
+    ) -> None:
+        self.alphas = alphas
+        self.l1_ratio = l1_ratio
+        self.eps = eps
+        self.cv = cv
+        self.scoring = scoring
+        self.one_standard_error = one_standard_error
+        self.penalty_factors = penalty_factors
+        self.fit_intercept = fit_intercept
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.copy_X = copy_X
+        self.verbose = verbose
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> Self:
+        """`groups` go to the splitter."""
+        problem = self._read_problem(X, y, sample_weight, offset)
+        eps = None if self.eps is None else check_number(self.eps, "eps", 1e-300, 1)
+        self._search(
+            Scoring(self, X, y, sample_weight, *problem), self._splits(X, y, groups, problem[0]),
+            self.l1_ratio, lambda objective: self._grid(objective, eps),
+        )  # fmt: skip
+        return self._shaped_like(y)
+
+
+class LogisticRegressionCV(Classifier, _CrossValidated):
+    """`LogisticRegression` with the penalty that scores best in cross-validation.
+
+    Give the grid as scikit-learn's `Cs` or as `alphas`; with neither, it comes from the data.
+    docs/tuning.md describes every argument and attribute.
+    """
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = None,
+        alphas: Any = None,
+        l1_ratios: Any = None,
+        cv: Any = None,
+        scoring: Any = None,
+        one_standard_error: bool = False,
+        refit: bool = True,
+        penalty_factors: Any = None,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        solver: str = "auto",
+        tol: float = DEFAULT_TOL,
+        max_iter: int | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        penalty: str = "deprecated",
+        dual: bool = False,
+        intercept_scaling: float = 1,
+        verbose: int = 0,
+        use_legacy_attributes: bool = False,
+    ) -> None:
+        self.Cs = Cs
+        self.alphas = alphas
+        self.l1_ratios = l1_ratios
+        self.cv = cv
+        self.scoring = scoring
+        self.one_standard_error = one_standard_error
+        self.refit = refit
+        self.penalty_factors = penalty_factors
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.penalty = penalty
+        self.dual = dual
+        self.intercept_scaling = intercept_scaling
+        self.verbose = verbose
+        self.use_legacy_attributes = use_legacy_attributes
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> Self:
+        """`groups` go to the splitter."""
+        problem = self._read_problem(X, y, sample_weight, offset)
+        total, Cs = problem[0].weights.sum(), self._given_Cs()
+        self._search(
+            Scoring(self, X, y, sample_weight, *problem), self._splits(X, y, groups, problem[0]),
+            self._l1_ratios(), self._grid if Cs is None else lambda _: 1 / (Cs * total),
+            summed=Cs is not None, refit=self.refit,
+        )  # fmt: skip
+        with np.errstate(divide="ignore"):
+            self.Cs_ = 1 / (self.alphas_ * total) if Cs is None else Cs
+        self.C_: Any = float(self.Cs_[self.alphas_ == self.alpha_][0])
+        if not self.refit:  # as in scikit-learn, the mean of each fold's best
+            mix = int((self.l1_ratios_ == self.l1_ratio_).argmax())
+            best = self.scores_[:, mix][np.isfinite(self.scores_[:, mix]).all(axis=1)].argmax(
+                axis=1
+            )
+            self.C_ = float(np.broadcast_to(self.Cs_, self.scores_.shape[1:])[mix, best].mean())
+            self.alpha_ = 1 / (self.C_ * total)
+        self.n_iter_ = np.array([self.report_.iterations])
+        if self.use_legacy_attributes is True:
+            self._use_legacy_shapes()
+        return self
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy or, as in scikit-learn, the `scoring` that was given."""
+        if self.scoring is None:
+            return super().score(X, y, sample_weight)
+        options = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return check_scoring(self, self.scoring)(self, X, y, **options)
+
+    def _given_Cs(self) -> np.ndarray | None:
+        if self.Cs is None:
+            return None
+        if self.alphas is not None:
+            raise InputError("give Cs or alphas, not both: C is 1 / (alpha * total weight)")
+        if isinstance(self.Cs, numbers.Integral):
+            return np.logspace(-4, 4, int(check_number(self.Cs, "Cs", 1)))
+        return _read_grid(self.Cs, "Cs", barred=0)
+
+    def _l1_ratios(self) -> Any:
+        """As in scikit-learn, a named `penalty` overrules `l1_ratios`."""
+        if self.penalty in ("l1", "l2"):
+            return float(self.penalty == "l1")
+        if self.penalty not in ("deprecated", "elasticnet"):
+            raise InputError(f"penalty must be 'l1', 'l2' or 'elasticnet', not {self.penalty!r}")
+        return 0.0 if self.l1_ratios is None and self.penalty != "elasticnet" else self.l1_ratios
+
+    def _use_legacy_shapes(self) -> None:
+        labels = self.classes_[-len(self.coef_) :].tolist()
+        scores = self.scores_[:, 0] if self.l1_ratios is None else self.scores_.swapaxes(1, 2)
+        self.scores_ = dict.fromkeys(labels, scores)
+        self.C_, self.l1_ratio_ = (np.full(len(labels), v) for v in (self.C_, self.l1_ratio_))

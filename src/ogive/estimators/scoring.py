@@ -1,0 +1,93 @@
+"""How a fold's held-out rows are scored: by our own measures, or by a scikit-learn scorer."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import check_scoring
+from sklearn.utils import _safe_indexing
+
+from ogive.core.block import Block
+from ogive.core.loss import Loss
+from ogive.core.validate import as_weights, is_sparse
+from ogive.errors import InputError
+from ogive.objective.objective import Coefficients
+from ogive.solvers.report import Solution
+from ogive.tuning.grid import Judge
+from ogive.tuning.scores import HeldOut, measure_of
+
+# A scorer spends longer checking its input than a fit takes, so the commonest are computed here.
+_OWN = {"neg_log_loss": False, "accuracy": False, "neg_mean_squared_error": True}
+
+
+class Scoring:
+    """The default is the loss that is minimised, with its class weights. Scorers do not get those,
+    as in scikit-learn. `sign` turns a score into the `measure`."""
+
+    def __init__(
+        self, estimator: Any, X: Any, y: Any, sample_weight: Any,
+        block: Block, loss: Loss, learned: dict[str, Any],
+    ) -> None:  # fmt: skip
+        self.estimator, self.X, self.y = estimator, X, y
+        self.block, self.loss, self.learned = block, loss, learned
+        self.name = name = estimator.scoring
+        self.weights = block.given_weights
+        self.scorer, self.sign, self.measure = None, -1, measure_of(loss)[0]
+        if name is None:
+            return
+        if not (isinstance(name, str) or callable(name)):
+            raise InputError(f"scoring must be a scorer or its name, not {name!r}")
+        self.weights = as_weights(sample_weight, block.design.n_rows)
+        if not isinstance(name, str) or _OWN.get(name) != loss.is_squared:
+            self.scorer = check_scoring(estimator, name)
+            self.X = X.tocsr() if is_sparse(X) else X
+        if self.scorer or name == "accuracy":
+            self.sign, self.measure = 1, name if isinstance(name, str) else "score"
+
+    def judge(self, rows: np.ndarray) -> Judge:
+        weights = None if self.weights is None else self.weights[rows]
+        if self.scorer:
+            return self._by_scorer(rows, {} if weights is None else {"sample_weight": weights})
+        targets, weights = (
+            self.block.targets[rows],
+            np.ones(len(rows)) if weights is None else weights,
+        )
+
+        def value(scores: np.ndarray, _: object) -> float:
+            held = HeldOut("", self.loss, scores, targets, weights)
+            if self.name == "accuracy":
+                return held.accuracy()
+            return -measure_of(self.loss)[1] * held.mean_loss()
+
+        return value
+
+    def _by_scorer(self, rows: np.ndarray, options: dict[str, Any]) -> Judge:
+        X, y = _safe_indexing(self.X, rows), np.asarray(self.y)[rows]
+        if options and not _takes_weights(self.scorer):
+            raise InputError("scoring must accept sample_weight, or the weights would not count")
+
+        def value(scores: np.ndarray, model: Callable[[], Coefficients]) -> float:
+            fitted = copy.copy(self.estimator)
+            fitted.scoring = None
+            fitted._keep(Solution(*model(), None), self.learned)  # type: ignore[arg-type]
+            if self.loss.is_squared and y.ndim == 1:
+                fitted.coef_, fitted.intercept_ = fitted.coef_[0], fitted.intercept_[0]
+            # These scores hold the rows' offsets, which a scorer has no way to pass.
+            plain = fitted._scores
+            fitted._scores = lambda rows, offset: (
+                scores.copy() if rows is X else plain(rows, offset)
+            )
+            assert self.scorer
+            return float(self.scorer(fitted, X, y, **options))
+
+        return value
+
+
+def _takes_weights(scorer: Any) -> bool:
+    from inspect import Parameter, signature
+
+    parameters = signature(scorer).parameters
+    return "sample_weight" in parameters or any(
+        parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values()
+    )

@@ -1,0 +1,202 @@
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from sklearn import linear_model, model_selection
+from sklearn.metrics import log_loss
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from tuning_cases import problem
+
+import ogive
+from ogive import LinearRegressionCV, LogisticRegressionCV
+
+CS = np.logspace(-3, 2, 6)
+ALPHAS = np.logspace(-3, 1, 5)
+
+
+def arrays(name, n_rows=150, n_columns=6, **options):
+    block = problem(name, n_rows, n_columns, **options)[1]
+    return block.design.dense, block.targets[:, 0]
+
+
+@parametrize_with_checks([LogisticRegressionCV(alphas=4, cv=3), LinearRegressionCV(4, cv=3)])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize(
+    ("name", "scoring"),
+    [("logistic", s) for s in (None, "accuracy", "roc_auc")]
+    + [("softmax", s) for s in ("neg_log_loss", "f1_macro")],
+)
+def test_logistic_scores_are_scikit_learns(name, scoring):
+    X, y = arrays(name)
+    weights = np.random.default_rng(0).random(len(y))
+    ours = LogisticRegressionCV(Cs=CS, scoring=scoring).fit(X, y, weights)
+    peer = linear_model.LogisticRegressionCV(
+        Cs=CS, scoring=scoring or "neg_log_loss", l1_ratios=[0], solver="newton-cholesky",
+        tol=1e-12, use_legacy_attributes=False,
+    ).fit(X, y, weights)  # fmt: skip
+    np.testing.assert_allclose(ours.scores_, peer.scores_, rtol=1e-5)
+    assert ours.C_ == peer.C_
+    np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-5)
+    if scoring:
+        assert ours.score(X, y) == pytest.approx(peer.score(X, y))
+
+
+def test_without_refit_the_folds_best_models_are_averaged():
+    X, y = arrays("logistic")
+    options = {"Cs": CS, "scoring": "neg_log_loss", "refit": False, "l1_ratios": [0]}
+    ours = LogisticRegressionCV(use_legacy_attributes=True, **options).fit(X, y)
+    peer = linear_model.LogisticRegressionCV(tol=1e-10, use_legacy_attributes=True, **options)
+    peer.fit(X, y)
+    np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-4)
+    np.testing.assert_allclose(ours.C_, peer.C_)
+    np.testing.assert_allclose(ours.scores_[1], peer.scores_[1], rtol=1e-5)
+
+
+def test_elastic_net_is_scikit_learns():
+    X, y = arrays("squared", 80, 20)
+    ours = LinearRegressionCV(ALPHAS[::-1], l1_ratio=[0.3, 1]).fit(X, y)
+    peer = linear_model.ElasticNetCV(alphas=ALPHAS, l1_ratio=[0.3, 1], tol=1e-12).fit(X, y)
+    np.testing.assert_allclose(-ours.scores_.transpose(1, 2, 0), peer.mse_path_, rtol=1e-4)
+    assert (ours.alpha_, ours.l1_ratio_) == (peer.alpha_, peer.l1_ratio_)
+    np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", ["tall", "wide", "sparse", "units"])
+@pytest.mark.parametrize(
+    "cv", [model_selection.GroupKFold(3), model_selection.TimeSeriesSplit(3, gap=2)]
+)
+@pytest.mark.parametrize("name", ["squared", "logistic"])
+@pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
+def test_each_score_is_that_of_a_separate_fit(name, cv, shape):
+    X, y = arrays(name, 90, 200 if shape == "wide" else 5)
+    if shape == "sparse":
+        X = sp.hstack([X, sp.random_array((90, 5000), density=0.004, rng=0)]).tocsr()
+    elif shape == "units":
+        X = np.c_[X * [1e7, 1e-3, 1, 1, 1] + [1.7e9, 0, 0, 0, 0], X[:, 2]]
+    groups = np.arange(90) % 7
+    search, single, scoring = {
+        "squared": (LinearRegressionCV, ogive.LinearRegression, "neg_mean_squared_error"),
+        "logistic": (LogisticRegressionCV, ogive.LogisticRegression, "neg_log_loss"),
+    }[name]
+    ours = search(alphas=ALPHAS, cv=cv).fit(X, y, groups=groups)
+    _, expected = model_selection.validation_curve(
+        single(tol=1e-6), X, y, param_name="alpha", param_range=ALPHAS,
+        groups=groups, cv=cv, scoring=scoring,
+    )  # fmt: skip
+    np.testing.assert_allclose(ours.scores_[:, 0], expected.T, rtol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["squared", "logistic", "softmax"])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_weights_are_repeated_rows(name, l1_ratio):
+    X, y = arrays(name, 90)
+    counts, folds = np.random.default_rng(0).integers(0, 6, 90), np.arange(90) % 3
+    copies = np.repeat(np.arange(90), counts)
+
+    def search(folds):
+        cv = model_selection.PredefinedSplit(folds)
+        if name == "squared":
+            return LinearRegressionCV(8, l1_ratio=l1_ratio, cv=cv)
+        return LogisticRegressionCV(alphas=8, l1_ratios=[l1_ratio], cv=cv, class_weight="balanced")
+
+    weighted = search(folds).fit(X, y, counts)
+    repeated = search(folds[copies]).fit(X[copies], y[copies])
+    np.testing.assert_allclose(weighted.scores_, repeated.scores_, rtol=1e-4)
+    assert weighted.alpha_ == pytest.approx(repeated.alpha_)
+    np.testing.assert_allclose(weighted.coef_, repeated.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["logistic", "softmax"])
+@pytest.mark.parametrize("scoring", [None, "accuracy", "f1_macro"])
+def test_a_class_may_be_missing_from_a_fold(name, scoring):
+    X, y = arrays(name, 80)
+    order = y.argsort()
+    cv = model_selection.TimeSeriesSplit(4)
+    model = LogisticRegressionCV(Cs=CS, cv=cv, scoring=scoring).fit(X[order], y[order])
+    assert np.abs(model.scores_).max() < 12
+    assert list(model.classes_) == sorted(set(y))
+
+
+def test_one_standard_error_takes_the_strongest_penalty_within_it():
+    X, y = arrays("squared", 100, 30)
+    best = LinearRegressionCV(l1_ratio=1).fit(X, y)
+    simple = LinearRegressionCV(l1_ratio=1, one_standard_error=True).fit(X, y)
+    scores = best.scores_[:, 0]
+    means, top = scores.mean(axis=0), scores.mean(axis=0).argmax()
+    within = means >= means[top] - scores[:, top].std(ddof=1) / np.sqrt(5)
+    assert simple.alpha_ == best.alphas_[within].max() > best.alpha_
+    assert np.count_nonzero(simple.coef_) < np.count_nonzero(best.coef_)
+
+
+def test_a_scorer_gets_a_working_model_and_the_frames_rows():
+    X, y = arrays("logistic")
+    frame = pd.DataFrame(X, columns=list("abcdef")).assign(g=pd.Categorical(list("xyz") * 50))
+    labels = np.array(["no", "yes"])[y.astype(int)]
+
+    def scorer(model, rows, truth):
+        return -log_loss(truth, model.predict_proba(rows.copy()))
+
+    by_scorer = LogisticRegressionCV(Cs=CS, scoring=scorer).fit(frame, labels)
+    np.testing.assert_allclose(by_scorer.scores_, LogisticRegressionCV(Cs=CS).fit(frame, y).scores_)
+
+
+def test_scorers_see_offsets():
+    X, y = arrays("squared")
+    offset = np.random.default_rng(0).normal(size=150) * 9
+    search = LinearRegressionCV(ALPHAS, scoring="neg_mean_absolute_error")
+    expected = search.fit(X, y).scores_
+    np.testing.assert_allclose(search.fit(X, y + offset, offset=offset).scores_, expected)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"Cs": 3, "alphas": 3}, "not both"),
+        ({"Cs": [1, 0]}, "Cs must be"),
+        ({"alphas": [0.1, np.nan]}, "alphas must be"),
+        ({"alphas": [0.1, np.inf]}, "alphas must be"),
+        ({"alphas": []}, "alphas must be"),
+        ({"l1_ratios": [2]}, "l1_ratio must be"),
+        ({"cv": [([0, 999], [1])]}, "cv must give"),
+        ({"cv": []}, "no folds"),
+        ({"scoring": ["accuracy"]}, "scoring must be"),
+    ],
+)
+def test_bad_arguments_are_named(options, message):
+    with pytest.raises(ogive.InputError, match=message):
+        LogisticRegressionCV(**options).fit(*arrays("logistic"))
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize("name", ["squared", "logistic", "softmax"])
+def test_auto_is_as_good_as_a_grid(name, l1_ratio):
+    X, y = arrays(name, 4600, 25)
+    single = ogive.LinearRegression if name == "squared" else ogive.LogisticRegression
+
+    def test_loss(alpha):
+        model = single(alpha=alpha, l1_ratio=l1_ratio).fit(X[:600], y[:600])
+        if name == "squared":
+            return model, np.mean((model.predict(X[600:]) - y[600:]) ** 2)
+        return model, log_loss(y[600:], model.predict_proba(X[600:]))
+
+    model, loss = test_loss("auto")
+    assert loss < 1.015 * min(test_loss(alpha)[1] for alpha in np.logspace(-4, -1, 10))
+    assert loss == pytest.approx(test_loss(model.alpha_)[1], rel=1e-4)
+    assert model.held_out_.keys() >= {"method", "r2" if name == "squared" else "accuracy"}
+    assert not hasattr(model.set_params(alpha=0.1).fit(X, y), "held_out_")
+
+
+def test_the_validation_curve_shows_the_scores_and_the_choice():
+    figure = pytest.importorskip("matplotlib.figure").Figure()
+    from ogive.plots import validation_curve
+
+    X, y = arrays("logistic")
+    model = LogisticRegressionCV(alphas=ALPHAS).fit(X, y)
+    curve, choice = validation_curve(model, ax=figure.subplots()).lines
+    np.testing.assert_allclose(curve.get_xydata(), np.c_[ALPHAS, -model.scores_.mean(axis=0)[0]])
+    assert choice.get_xdata()[0] == model.alpha_
+    with pytest.raises(ogive.InputError, match="no curve"):
+        validation_curve(ogive.LogisticRegression().fit(X, y))
