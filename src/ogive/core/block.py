@@ -130,12 +130,18 @@ class Block:
     def hessian(self, loss: Loss, dtype: Any) -> np.ndarray:
         """[X, 1]' D [X, 1]; for softmax, one for each pair of classes k < l, with D = q_k q_l."""
         if not loss.is_softmax:
-            return self.design.gram(self.weights, dtype=dtype)
+            return self._gram(self.weights, dtype)
         shares = self.targets.T
         pairs = zip(*np.triu_indices(loss.n_outputs, 1), strict=True)
-        return np.array(
-            [self.design.gram(self.weights * shares[k] * shares[m], dtype=dtype) for k, m in pairs]
-        )
+        return np.array([self._gram(self.weights * shares[k] * shares[m], dtype) for k, m in pairs])
+
+    def _gram(self, curvatures: np.ndarray, dtype: Any) -> np.ndarray:
+        """In float32 this is only a preconditioner, and can do without the flattest rows."""
+        if dtype is np.float32 and len(curvatures) and self.design.dense_rows.column_step == 1:
+            curved = np.flatnonzero(curvatures > 0.01 * curvatures.mean())
+            if len(curved) < len(curvatures) / 2:
+                return self.design.take(curved).gram(curvatures[curved], dtype=dtype)
+        return self.design.gram(curvatures, dtype=dtype)
 
     def hessian_moments(self, loss: Loss) -> np.ndarray:
         """Each column's sum and sum of squares, weighted by each output's own curvature."""

@@ -22,12 +22,12 @@ class Costs:
         """One weighted X'X."""
         dense = self.n_rows * (self._dense * (1.5 + self._dense / _FLOPS) + 5)
         sparse = self._stored * (2 * self._stored / self.n_rows + self._dense + 2)
-        return ((dense + sparse) / every + 30 * self._sparse**2 + _CALL) / self.work
+        return ((dense + sparse) / every + 100 * self.width**2 + _CALL) / self.work
 
     def factorisation(self, side: int) -> float:
         if side > MAX_FACTOR:
             return float("inf")
-        return (side**3 / 50 + 50 * side**2 + _CALL) / self.work
+        return (side**3 / 50 + 150 * side**2 + _CALL) / self.work
 
     def hessian(self, every: int = 1) -> float:
         """Forming the Hessian from one row in `every`, and factorising it."""

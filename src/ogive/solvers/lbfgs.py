@@ -15,7 +15,7 @@ from ogive.solvers.loop import Proposal, Rule
 from ogive.solvers.newton import exact_rule
 from ogive.solvers.preconditioners import Inverse, ladder
 
-_AFFORDABLE = 8  # passes that the first preconditioner may cost
+_AFFORDABLE = 20  # passes that the first preconditioner may cost
 
 
 class QuasiNewton:
@@ -23,7 +23,7 @@ class QuasiNewton:
         self.objective = objective
         self.rungs = ladder(objective, costs)
         # With no penalty to bound the gap, a diagonal cannot be trusted to end the fit.
-        budget = _AFFORDABLE * (1 if objective.fully_penalised else 10)
+        budget = _AFFORDABLE * (1 if objective.fully_penalised else 5)
         affordable = [rung for rung in self.rungs if rung.cost <= budget]
         best = min(affordable, key=lambda rung: rung.distrust)
         del self.rungs[: self.rungs.index(best)]
@@ -98,12 +98,15 @@ class QuasiNewton:
         spent = self.objective.passes - self.built_passes
         own, *better = self.rungs
         moved = self.built_value > point.value * (1.002 if own.is_hessian else 1.05)
-        if better and (not moved or not own.is_hessian):
-            cost = better[0].cost
-            if spent >= 0.25 * cost and to_go > 1.5 * cost + 4:
-                del self.rungs[0]
-                return True
-        return (moved or not better) and spent >= 0.5 * own.cost and to_go > own.cost + 2.5
+        # The next rung of the same kind only has more rows or digits: no cure for staleness.
+        for place, rung in enumerate(better, 1):
+            if rung.distrust < own.distrust or (own.is_hessian and not moved):
+                if spent >= 0.4 * rung.cost and to_go > 1.5 * rung.cost + 4:
+                    del self.rungs[:place]
+                    return True
+                break
+        patience = own.cost * (0.8 if own.is_hessian else 1.5)
+        return (moved or not better and own.is_hessian) and spent >= patience and to_go > own.cost + 2.5
 
     def _build(self, point: Point) -> None:
         curvature = Curvature(self.objective, point.theta)

@@ -192,7 +192,7 @@ def _from_sample(objective: Objective, costs: Costs) -> Start:
     census, loss = objective.census, objective.loss
     means = census.target_totals / census.total_weight
     rarest = 0.5 if loss.is_squared else min(means.min(), 1 - means.max())
-    every = min(int(census.n_rows * rarest / (10 * costs.width + 500)), 63) - 1 | 1
+    every = min(int(census.n_rows * rarest / (50 * costs.width + 1000)), 63) - 1 | 1
     if every < 7 or costs.work < 4e6 or objective.n_columns > objective.n_dense:
         return None
     sample = objective.sample(every)
