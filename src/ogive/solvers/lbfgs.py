@@ -1,13 +1,10 @@
-"""L-BFGS from a preconditioner that is renewed, or traded up, when that repays its cost.
-
-Where the Hessian is cheap, it is renewed at every step, and this is Newton's method.
-"""
+"""L-BFGS from a preconditioner that is renewed, or traded up, when that repays its cost."""
 
 import math
-from collections import deque
 
 import numpy as np
 
+from ogive.kernels import secants
 from ogive.objective.costs import Costs
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective, Point
@@ -18,101 +15,110 @@ from ogive.solvers.preconditioners import Inverse, ladder
 _AFFORDABLE = 20  # passes that the first preconditioner may cost
 
 
+class Secants:
+    """The last few steps, with the change in gradient over each: curvature seen on the way."""
+
+    def __init__(self, memory: int, size: int) -> None:
+        self.steps, self.changes = np.empty((2, memory, size))
+        self.bends, self.shares = np.empty((2, memory))
+        self.count = 0
+
+    def add(self, step: np.ndarray, change: np.ndarray) -> None:
+        if (bend := np.vdot(step, change)) > 0:
+            k = self.count % len(self.steps)
+            self.steps[k], self.changes[k], self.bends[k] = step.ravel(), change.ravel(), bend
+            self.count += 1
+
+    def direction(self, gradient: np.ndarray, inverse: Inverse) -> np.ndarray:
+        """-H^-1 gradient, for the H nearest the preconditioner that agrees with every pair."""
+        rest = -gradient
+        if not self.count:
+            return np.ascontiguousarray(inverse(rest))
+        pairs = self.steps, self.changes, self.bends, self.count, self.shares
+        secants.unwind(*pairs, rest.ravel())
+        last = (self.count - 1) % len(self.steps)
+        change, bend = self.changes[last].reshape(rest.shape), self.bends[last]
+        scale = bend / (np.vdot(change, inverse(change)) or bend)  # to the curvature last seen
+        direction = np.multiply(inverse(rest), scale, order="C")
+        secants.rewind(*pairs, direction.ravel())
+        return direction
+
+
 class QuasiNewton:
     def __init__(self, objective: Objective, costs: Costs) -> None:
         self.objective = objective
-        self.rungs = ladder(objective, costs)
+        rungs = ladder(objective, costs)
         # With no penalty to bound the gap, a diagonal cannot be trusted to end the fit.
         budget = _AFFORDABLE * (1 if objective.fully_penalised else 5)
-        affordable = [rung for rung in self.rungs if rung.cost <= budget]
-        best = min(affordable, key=lambda rung: rung.distrust)
-        del self.rungs[: self.rungs.index(best)]
-        memory = int(min(40, max(6, costs.work / (12 * objective.size + 2e4))))
-        self.pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=memory)
+        first = min((rung for rung in rungs if rung.cost <= budget), key=lambda r: r.distrust)
+        self.rung, *self.better = rungs[rungs.index(first) :]
+        memory = min(40, max(8, costs.work / (12 * objective.size)))
+        self.secants = Secants(int(memory), objective.size)
+        self.previous: Point | None = None
         self.values: list[float] = []
         self.gains: list[float] = []
-        self.previous: Point | None = None
-        self.inverse: Inverse
-        self.built_value = self.built_passes = 0.0
 
     @property
     def trusted_movement(self) -> float:
-        if self.rungs[0].is_hessian:
-            return 0.03
+        if self.rung.is_hessian:
+            return 0.03  # a stale or sampled Hessian may shorten a step of 1 by this much
         return 0.25 if self.objective.fully_penalised else -1
 
     def propose(self, point: Point, enough: float) -> Proposal:
         if self.previous is None:
             self._build(point)
-        elif point is not self.previous:
-            step, change = (
-                point.theta - self.previous.theta,
-                point.gradient - self.previous.gradient,
-            )
-            if (bend := float(np.vdot(step, change))) > 0:
-                self.pairs.append((step, change, bend))
+        else:
+            before = self.previous
+            self.secants.add(point.theta - before.theta, point.gradient - before.gradient)
         self.previous = point
         self.values.append(point.value)
-        direction, gain = self._direction(point.gradient)
-        self.gains.append(gain)
-        if self._gap(point, gain) > enough and self._renews(point, enough):
+        proposal = self._proposal(point)
+        if proposal.gap > enough and self._renews(point, proposal.gap / enough):
             self._build(point)
-            direction, gain = self._direction(point.gradient)
-            self.gains[:] = [gain]
-        return Proposal(direction, self._gap(point, gain))
+            return self._proposal(point)
+        return proposal
 
     def stricter(self) -> Rule:
         return exact_rule(self.objective)
 
-    def _direction(self, gradient: np.ndarray) -> tuple[np.ndarray, float]:
-        """The two-loop recursion. Returns the step, and the decrease that it should bring."""
-        rest, shares = -gradient, []
-        for step, change, bend in reversed(self.pairs):
-            shares.append(np.vdot(step, rest) / bend)
-            rest -= shares[-1] * change
-        direction = np.ascontiguousarray(self.inverse(rest))
-        if self.pairs:  # match the preconditioner to the curvature last seen
-            _, change, bend = self.pairs[-1]
-            direction *= bend / (np.vdot(change, self.inverse(change)) or bend)
-        for step, change, bend in self.pairs:
-            direction += (shares.pop() - np.vdot(change, direction) / bend) * step
-        return direction, -0.5 * float(np.vdot(gradient, direction))
+    def _proposal(self, point: Point) -> Proposal:
+        direction = self.secants.direction(point.gradient, self.inverse)
+        gain = -0.5 * float(np.vdot(point.gradient, direction))
+        self.gains.append(gain)
+        # Where progress is slow, the next step's gain says less than the last several do.
+        recent = self.values[-1 - len(self.gains) // 8] - point.value
+        gap = max(self.rung.distrust * gain, 10 * recent)
+        if not self.rung.is_hessian:
+            gap = min(gap, self.objective.convexity_bound(point.gradient) + gain)
+        return Proposal(direction, gap)
 
-    def _gap(self, point: Point, gain: float) -> float:
-        """The predicted gain or, where progress is slow and that says little, the recent one."""
-        window = len(self.gains) // 8
-        recent = self.values[-1 - window] - point.value
-        rung = self.rungs[0]
-        estimate = max(rung.distrust * gain, 10 * recent)
-        if rung.is_hessian:
-            return estimate
-        return min(estimate, self.objective.convexity_bound(point.gradient) + gain)
-
-    def _renews(self, point: Point, enough: float) -> bool:
-        """Whether to build a preconditioner here: a better one, if this one is not stale."""
-        window = min(len(self.gains) - 1, 1 + len(self.gains) // 3)
-        if not window or min(self.gains[-1], self.gains[-1 - window]) <= 0:
-            return False
-        rate = math.log(self.gains[-1 - window] / self.gains[-1]) / window
-        to_go = math.log(self._gap(point, self.gains[-1]) / enough) / max(rate, 0.01)
+    def _renews(self, point: Point, excess: float) -> bool:
+        """Whether a new preconditioner would save more passes than it costs. May trade up."""
+        own, gains = self.rung, self.gains
         spent = self.objective.passes - self.built_passes
-        own, *better = self.rungs
-        moved = self.built_value > point.value * (1.002 if own.is_hessian else 1.05)
-        # The next rung of the same kind only has more rows or digits: no cure for staleness.
-        for place, rung in enumerate(better, 1):
-            if rung.distrust < own.distrust or (own.is_hessian and not moved):
+        window = min(len(gains) - 1, 1 + len(gains) // 3)
+        if not window or gains[-1] <= 0 or gains[-1 - window] <= 0:
+            return False
+        rate = math.log(gains[-1 - window] / gains[-1]) / window
+        to_go = math.log(excess) / max(rate, 0.01)
+        stale = self.built_value > point.value * (1.002 if own.is_hessian else 1.05)
+        # A rung of the same kind only has more rows or digits, which is no cure for staleness.
+        for place, rung in enumerate(self.better):
+            if rung.distrust < own.distrust or (own.is_hessian and not stale):
                 if spent >= 0.4 * rung.cost and to_go > 1.5 * rung.cost + 4:
-                    del self.rungs[:place]
+                    self.rung, *self.better = self.better[place:]
                     return True
                 break
-        patience = own.cost * (0.8 if own.is_hessian else 1.5)
-        return (moved or not better and own.is_hessian) and spent >= patience and to_go > own.cost + 2.5
+        if own.is_hessian:
+            return (stale or not self.better) and spent >= 0.8 * own.cost and to_go > own.cost + 2.5
+        return stale and spent >= 1.5 * own.cost and to_go > 2 * own.cost
 
     def _build(self, point: Point) -> None:
         curvature = Curvature(self.objective, point.theta)
-        while (inverse := self.rungs[0].build(curvature)) is None:
-            del self.rungs[0]
-        self.inverse, self.built_value = inverse, point.value
-        self.built_passes = self.objective.passes
-        if self.rungs[0].is_hessian:
-            self.pairs.clear()
+        while (inverse := self.rung.build(curvature)) is None:
+            self.rung, *self.better = self.better
+        self.inverse: Inverse = inverse
+        self.built_value, self.built_passes = point.value, self.objective.passes
+        self.gains.clear()
+        if self.rung.is_hessian:
+            self.secants.count = 0

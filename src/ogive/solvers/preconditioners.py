@@ -1,6 +1,7 @@
 """Approximations to the inverse Hessian, from cheap and rough to dear and exact."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,24 +32,20 @@ class Preconditioner(NamedTuple):
 
 def ladder(objective: Objective, costs: Costs) -> list[Preconditioner]:
     """Every preconditioner that fits in memory and is worth its cost, the roughest first."""
-    every = costs.sampling(costs.gram())
-    rungs = [Preconditioner(diagonal, 2.0, 1e4)]
-    if objective.loss.is_softmax and 2 * costs.kronecker(every) < costs.hessian(every):
-        rungs += [
-            Preconditioner(lambda c, k=k: kronecker(c, k), costs.kronecker(k), 300)  # type: ignore[misc]
-            for k in sorted({every, 1}, reverse=True)
-        ]
-    every = costs.sampling(costs.hessian())
-    worth_float32 = objective.n_dense > 16 and costs.work > 1e6
-    options: list[tuple[int, Any]] = [
-        (k, np.float32) for k in sorted({every, every // 5 | 1, 1}, reverse=True)
-    ]
-    if not worth_float32:
-        options = [(k, np.float64) for k, _ in options[:-1]]
-    for k, dtype in [*options, (1, np.float64)]:
-        cost = costs.hessian(k) * (1.5 if worth_float32 and dtype is np.float64 else 1)
-        rungs.append(Preconditioner(lambda c, k=k, t=dtype: hessian(c, k, t), cost, 10))  # type: ignore[misc]
-    return [rung for rung in rungs if rung.cost < np.inf]
+    rungs, exact = [Preconditioner(diagonal, 2.0, 1e4)], costs.hessian()
+    if objective.loss.is_softmax and 2 * costs.kronecker() < exact:
+        for every in sorted({costs.sampling(costs.gram()), 1}, reverse=True):
+            build = partial(kronecker, every=every)
+            rungs.append(Preconditioner(build, costs.kronecker(every), 300))
+    if exact == np.inf:
+        return rungs
+    rough: Any = np.float32 if objective.n_dense > 16 and costs.work > 1e6 else np.float64
+    thinnest = costs.sampling(exact)
+    for every in sorted({thinnest, thinnest // 5 | 1, 1}, reverse=True):
+        if every > 1 or rough is np.float32:
+            build = partial(hessian, every=every, dtype=rough)
+            rungs.append(Preconditioner(build, costs.hessian(every), 10))
+    return [*rungs, Preconditioner(hessian, exact * (1.5 if rough is np.float32 else 1), 10)]
 
 
 def hessian(curvature: Curvature, every: int = 1, dtype: Any = np.float64) -> Inverse | None:
@@ -62,6 +59,8 @@ def hessian(curvature: Curvature, every: int = 1, dtype: Any = np.float64) -> In
         objective.require_finite(matrix)
         lengths = np.tile(objective.factors, (len(matrix) // len(objective.factors), 1))
         factor = revealing_cholesky(matrix, curvature.matrix_times, lengths)
+    if not objective.loss.is_softmax:
+        return factor.solve
     return lambda gradient: curvature.unflatten(factor.solve(curvature.flatten(gradient)))
 
 
