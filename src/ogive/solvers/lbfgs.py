@@ -12,7 +12,7 @@ from ogive.solvers.loop import Proposal, Rule
 from ogive.solvers.newton import exact_rule
 from ogive.solvers.preconditioners import Inverse, ladder
 
-_AFFORDABLE = 20  # passes that the first preconditioner may cost
+_AFFORDABLE = 30  # passes that the first preconditioner may cost
 
 
 class Secants:
@@ -49,7 +49,7 @@ class QuasiNewton:
         self.objective = objective
         rungs = ladder(objective, costs)
         # With no penalty to bound the gap, a diagonal cannot be trusted to end the fit.
-        budget = _AFFORDABLE * (1 if objective.fully_penalised else 5)
+        budget = _AFFORDABLE * (1 if objective.fully_penalised else 4)
         first = min((rung for rung in rungs if rung.cost <= budget), key=lambda r: r.distrust)
         self.rung, *self.better = rungs[rungs.index(first) :]
         memory = min(40, max(8, costs.work / (12 * objective.size)))
@@ -66,7 +66,7 @@ class QuasiNewton:
 
     def propose(self, point: Point, enough: float) -> Proposal:
         if self.previous is None:
-            self._build(point)
+            self.precondition(point)
         else:
             before = self.previous
             self.secants.add(point.theta - before.theta, point.gradient - before.gradient)
@@ -74,7 +74,7 @@ class QuasiNewton:
         self.values.append(point.value)
         proposal = self._proposal(point)
         if proposal.gap > enough and self._renews(point, proposal.gap / enough):
-            self._build(point)
+            self.precondition(point)
             return self._proposal(point)
         return proposal
 
@@ -101,7 +101,8 @@ class QuasiNewton:
             return False
         rate = math.log(gains[-1 - window] / gains[-1]) / window
         to_go = math.log(excess) / max(rate, 0.01)
-        stale = self.built_value > point.value * (1.002 if own.is_hessian else 1.05)
+        drift = 1.002 if own.is_hessian else 1.05 if own.distrust < 1000 else 4
+        stale = self.built_value > drift * point.value
         # A rung of the same kind only has more rows or digits, which is no cure for staleness.
         for place, rung in enumerate(self.better):
             if rung.distrust < own.distrust or (own.is_hessian and not stale):
@@ -113,7 +114,7 @@ class QuasiNewton:
             return (stale or not self.better) and spent >= 0.8 * own.cost and to_go > own.cost + 2.5
         return stale and spent >= 1.5 * own.cost and to_go > 2 * own.cost
 
-    def _build(self, point: Point) -> None:
+    def precondition(self, point: Point) -> Inverse:
         curvature = Curvature(self.objective, point.theta)
         while (inverse := self.rung.build(curvature)) is None:
             self.rung, *self.better = self.better
@@ -122,3 +123,4 @@ class QuasiNewton:
         self.gains.clear()
         if self.rung.is_hessian:
             self.secants.count = 0
+        return inverse

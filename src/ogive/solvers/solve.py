@@ -12,10 +12,9 @@ from ogive.core.parallel import serial_blas
 from ogive.errors import ConvergenceWarning, InputError
 from ogive.objective.costs import MAX_FACTOR, Costs
 from ogive.objective.narrowing import narrowed
-from ogive.objective.objective import Coefficients, Objective, Point
+from ogive.objective.objective import Coefficients, Objective
 from ogive.solvers import dual, preconditioners
 from ogive.solvers.gradient import solve_by_gradient
-from ogive.solvers.lbfgs import QuasiNewton
 from ogive.solvers.least_squares import solve_directly
 from ogive.solvers.loop import descend
 from ogive.solvers.newton import Newton, NewtonCG
@@ -30,6 +29,8 @@ from ogive.solvers.report import (
     Trace,
     promised_error,
 )
+from ogive.solvers.report import Ending, Outcome, Report, Settings, Solution, Trace, promised_error
+from ogive.solvers.starts import descend_from, first_point, from_sample
 from ogive.solvers.stochastic import solve_stochastically
 
 Start = np.ndarray | None
@@ -55,16 +56,17 @@ def _dual(objective: Objective, start: Start, trace: Trace) -> Ending:
 
 def _lbfgs(objective: Objective, start: Start, trace: Trace) -> Ending:
     costs = Costs(objective)
-    point = _first_point(objective, start if start is not None else _from_sample(objective, costs))
-    return descend(objective, QuasiNewton(objective, costs), point, trace)
+    if start is None:
+        start = from_sample(objective, costs)
+    return descend_from(objective, costs, start, trace)
 
 
 def _newton(objective: Objective, start: Start, trace: Trace) -> Ending:
-    return descend(objective, Newton(objective), _first_point(objective, start), trace)
+    return descend(objective, Newton(objective), first_point(objective, start), trace)
 
 
 def _newton_cg(objective: Objective, start: Start, trace: Trace) -> Ending:
-    point = _first_point(objective, start)
+    point = first_point(objective, start)
     if objective.loss.is_squared and not objective.alpha and start is None:
         # Scaling columns would change which solution is the shortest, so try without, first.
         rule = NewtonCG(objective, partial(preconditioners.diagonal, alike=True))
@@ -75,7 +77,7 @@ def _newton_cg(objective: Objective, start: Start, trace: Trace) -> Ending:
 
 
 def _proximal_newton(objective: Objective, start: Start, trace: Trace) -> Ending:
-    return descend(objective, ProximalNewton(objective), _first_point(objective, start), trace)
+    return descend(objective, ProximalNewton(objective), first_point(objective, start), trace)
 
 
 def _factorable(objective: Objective) -> bool:
@@ -172,36 +174,3 @@ def _primal_choice(objective: Objective, costs: Costs) -> str:
     """L-BFGS needs fewer passes, unless its many long vectors cost more than they do."""
     shortest = objective.loss.is_squared and not objective.alpha
     return "lbfgs" if costs.work > 20 * objective.size and not shortest else "newton-cg"
-
-
-def _first_point(objective: Objective, start: Start) -> Point:
-    """The given start, unless the model with no coefficients is better."""
-    if start is not None:
-        if objective.loss.is_softmax and not objective.has_l1:
-            start = start - start.mean(axis=1, keepdims=True)
-        point = objective.at(start)
-        if point.value <= objective.null_value():
-            return point
-    point = objective.at(objective.null_model())
-    objective.require_finite(point.value)
-    return point
-
-
-def _from_sample(objective: Objective, costs: Costs) -> Start:
-    """The optimum of a sample of tall data saves the first few passes. Only they can confirm it."""
-    census, loss = objective.census, objective.loss
-    means = census.target_totals / census.total_weight
-    rarest = 0.5 if loss.is_squared else min(means.min(), 1 - means.max())
-    every = min(int(census.n_rows * rarest / (50 * costs.width + 1000)), 63) - 1 | 1
-    if every < 7 or costs.work < 4e6 or objective.n_columns > objective.n_dense:
-        return None
-    sample = objective.sample(every)
-    if not sample.census.total_weight:
-        return None
-    noise = sample.size / sample.census.n_rows  # about how far its optimum is from the true one
-    trace = Trace(Settings(max_iter=15), noise)
-    point = _first_point(sample, None)
-    rule = QuasiNewton(sample, Costs(sample))
-    ending = descend(sample, rule, point, trace, rough=True)
-    objective.passes += sample.passes / every
-    return ending.theta
