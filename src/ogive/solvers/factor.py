@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular
 
+from ogive.errors import InputError
+
 # The least eigenvalue, at unit diagonal, that a matrix formed in each precision can vouch for.
 RELIABLE = {np.float32: 2e-5, np.float64: 1e-11}
 NEGLIGIBLE = 1e-13  # a singular value this small is rounding, and its direction is left out
@@ -66,7 +68,9 @@ def revealing_cholesky(
 ) -> Factor:
     """Factor the well-determined columns, then ask the rows about the rest, through `times`."""
     scales = np.sqrt(matrix.diagonal())
-    empty = scales == 0
+    empty = scales < 1e-150
+    if empty.any() and times(1e150 * empty[:, None])[empty].any():
+        raise InputError("a column of X is too small: its squares underflow float64")
     scales[empty] = 1
     kept, root, basis = _split(matrix / scales / scales[:, None], 10 * RELIABLE[np.float64])
     factor = Factor(root, scales, kept)

@@ -29,7 +29,6 @@ from ogive.solvers.report import (
     Trace,
     promised_error,
 )
-from ogive.solvers.report import Ending, Outcome, Report, Settings, Solution, Trace, promised_error
 from ogive.solvers.starts import descend_from, first_point, from_sample
 from ogive.solvers.stochastic import solve_stochastically
 

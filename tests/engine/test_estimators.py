@@ -1,0 +1,113 @@
+import pickle
+
+import numpy as np
+import oracle
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn import linear_model
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from ogive import InputError, LinearRegression, LogisticRegression
+from ogive.errors import OgiveWarning
+
+X, Y = oracle.sample(300, 3, 3)
+FRAME = pd.DataFrame(X, columns=list("abc"))
+
+
+@pytest.mark.parametrize(
+    "estimator", [LogisticRegression(), LinearRegression(), LinearRegression(alpha=0.01)], ids=repr
+)
+def test_scikit_learn_checks(estimator):
+    check_estimator(estimator, on_skip=None)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"C": 0.03},
+        {"C": np.inf},
+        {"class_weight": "balanced"},
+        {"class_weight": {1: 4}, "fit_intercept": False},
+        {"solver": "saga", "max_iter": 1000, "random_state": 3},
+    ],
+)
+@pytest.mark.parametrize("y", [Y, Y % 2])
+def test_changing_the_import_gives_the_same_model(options, y):
+    weights = 1 + np.arange(300) % 3
+    peer = linear_model.LogisticRegression(**{"solver": "newton-cg", "tol": 1e-12} | options)
+    model = LogisticRegression(**options).fit(X, y, weights)
+    peer.fit(X, y, weights)
+    for name in ("coef_", "intercept_"):
+        np.testing.assert_allclose(
+            getattr(model, name), getattr(peer, name), atol=2e-5, strict=True
+        )
+    for method in ("predict", "predict_proba", "predict_log_proba", "decision_function"):
+        np.testing.assert_allclose(getattr(model, method)(X), getattr(peer, method)(X), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array(["z", "m", "a"]),
+        np.array(["z", "m", "a"], object),
+        np.array([2**62 + 1, 2**62, -7]),
+        np.array([3.0, 2.0, 1.0]),
+        np.array(["2021", "2020", "2019"], "datetime64[Y]"),
+        np.array([True, False, False]),
+    ],
+)
+def test_labels_come_back_in_their_own_type(labels):
+    model = LogisticRegression().fit(X, labels[Y])
+    classes, codes = np.unique(labels[Y], return_inverse=True)
+    expected = classes[LogisticRegression().fit(X, codes).predict(X)]
+    np.testing.assert_array_equal(model.predict(X), expected, strict=True)
+
+
+def test_grid_search_in_a_pipeline_then_pickle():
+    def search(estimator):
+        pipeline = make_pipeline(StandardScaler(), estimator)
+        grid = {"logisticregression__C": [0.001, 0.1, 10]}
+        return GridSearchCV(pipeline, grid, scoring="neg_log_loss").fit(FRAME, Y)
+
+    ours, peer = search(LogisticRegression()), search(linear_model.LogisticRegression(tol=1e-9))
+    assert ours.best_score_ == pytest.approx(peer.best_score_, rel=1e-6)
+    restored = pickle.loads(pickle.dumps(ours))
+    np.testing.assert_array_equal(restored.predict_proba(FRAME), ours.predict_proba(FRAME))
+
+
+@pytest.mark.parametrize("library", [lambda frame: frame, pl.from_pandas])
+def test_columns_are_matched_by_name(library):
+    model = LogisticRegression().fit(library(FRAME), Y)
+    assert list(model.feature_names_in_) == ["a", "b", "c"]
+    shuffled = library(FRAME[["c", "a", "b"]].assign(note="extra"))
+    np.testing.assert_allclose(model.predict_proba(shuffled), model.predict_proba(X))
+    with pytest.raises(InputError, match=r"lacks columns .*\['b'\]"):
+        model.predict(library(FRAME[["a", "c"]]))
+    assert not hasattr(model.fit(X, Y), "feature_names_in_")
+
+
+@pytest.mark.parametrize("library", [lambda frame: frame, pl.from_pandas])
+@pytest.mark.parametrize("estimator", [LogisticRegression, LinearRegression])
+def test_categorical_columns_are_their_indicators(library, estimator):
+    levels = np.array(["red", "green", "blue"])[(Y + (X[:, 0] > 0)) % 3]
+    frame = FRAME.assign(b=pd.Categorical(levels, ["red", "unused", "green", "blue"]))
+    indicators = np.c_[X[:, 0], levels[:, None] == ["blue", "green", "red"], X[:, 2]]
+    model = estimator(alpha=0.01).fit(library(frame), Y)
+    expected = estimator(alpha=0.01).fit(indicators, Y)
+    np.testing.assert_allclose(model.coef_, expected.coef_, atol=1e-4)
+    np.testing.assert_allclose(model.predict(library(frame)), expected.predict(indicators))
+    with pytest.warns(OgiveWarning, match="300 rows have a level of 'b'"):
+        unseen = model.predict(library(frame.assign(b="pink")))
+    np.testing.assert_allclose(unseen, expected.predict(indicators * [1, 0, 0, 0, 1]))
+    with pytest.raises(InputError, match="NaN at row 4, column 'c'"):
+        model.fit(library(frame.assign(c=frame.c.where(frame.index != 4))), Y)
+
+
+def test_a_warm_start_at_the_optimum_takes_no_step():
+    model = LogisticRegression(warm_start=True).fit(X, Y)
+    assert model.n_iter_[0] > 0
+    assert model.fit(X, Y).n_iter_[0] == 0
