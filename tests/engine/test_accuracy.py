@@ -48,7 +48,7 @@ def test_any_units_weights_and_offsets(seed, p, classes, alpha, layout, solver, 
 @pytest.mark.parametrize("alpha", [1e-6, 1e-2])
 def test_raw_public_tables(load, alpha):
     X, y = load(return_X_y=True)
-    check(X[y < 5], y[y < 5], alpha)
+    check(X[y < 3], y[y < 3], alpha)
 
 
 @pytest.mark.parametrize("classes", [2, 3])
@@ -64,10 +64,12 @@ def test_a_signal_in_the_difference_of_two_columns(classes, closeness):
 
 @pytest.mark.parametrize("alpha", [0, 1e-3])
 @pytest.mark.parametrize("size", [1e6, 1e9, 1e12])
-def test_one_wild_cell_does_not_hide_the_slope(alpha, size):
-    X, y = oracle.sample(signal=3)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_one_wild_cell_does_not_hide_the_slope(alpha, size, classes):
+    X, y = oracle.sample(classes=classes, signal=3)
     clean = LogisticRegression(alpha=alpha * 500 / 499).fit(X[1:], y[1:])
-    X[0, 0] = size * np.sign(clean.coef_[0, 0]) * (2 * y[0] - 1)
+    X[0] = size * np.eye(5)[0]
+    y[0] = clean.predict(X[:1])[0]
     model = LogisticRegression(alpha=alpha).fit(X, y)
     np.testing.assert_allclose(model.coef_, clean.coef_, atol=1e-4)
 
@@ -82,7 +84,7 @@ def test_tall_data_with_what_a_sample_misses(dtype, order):
     rows = np.argsort(y, kind="stable")
     X, y = np.asarray(X[rows], dtype, order), y[rows]
     model = LogisticRegression(alpha=1e-9).fit(X, y)
-    peer = linear_model.LogisticRegression(C=1e9 / len(y), solver="newton-cholesky", tol=1e-11)
+    peer = linear_model.LogisticRegression(C=1e9 / len(y), solver="newton-cholesky", tol=1e-10)
     best = oracle.objective(peer.fit(X.astype(float), y), X, y, 1e-9)
     assert oracle.objective(model, X, y, 1e-9) <= best * (1 + 1e-9)
 

@@ -127,6 +127,14 @@ class Block:
 
     # The methods below are for a block that `second_order` made.
 
+    def curved_movement(self, loss: Loss, coef: np.ndarray, intercept: np.ndarray) -> float:
+        """`largest_score` where the loss has any curvature left; for softmax, between classes."""
+        if not loss.is_softmax:
+            return self.largest_score(coef, intercept)
+        scores = self.design.scores(coef, intercept)
+        scores -= np.take_along_axis(scores, self.targets.argmax(axis=1)[:, None], axis=1)
+        return float(np.abs(scores[self.weights[:, None] * self.targets > 0]).max(initial=0))
+
     def hessian(self, loss: Loss, dtype: Any) -> np.ndarray:
         """[X, 1]' D [X, 1]; for softmax, one for each pair of classes k < l, with D = q_k q_l."""
         if not loss.is_softmax:

@@ -69,7 +69,10 @@ def frame_design(frame: Any, categories: Categories, *, fitting: bool) -> Design
     dense = _numbers(frame[:, numbers] if categories else frame) if numbers else None
     if categories and dense is not None and not np.isfinite(dense).all():
         row, column = np.argwhere(~np.isfinite(dense))[0]
-        what, name = "NaN" if np.isnan(dense[row, column]) else "infinity", frame.columns[numbers[column]]
+        what, name = (
+            "NaN" if np.isnan(dense[row, column]) else "infinity",
+            frame.columns[numbers[column]],
+        )
         raise InputError(f"X contains {what} at row {row}, column {name!r}")
     codes = np.empty((len(frame), len(categories)), np.int32, order="F")
     for factor, (place, levels) in enumerate(categories.items()):

@@ -56,6 +56,11 @@ class Curvature:
             part /= weight or 1
         return sums
 
+    def movement(self, step: np.ndarray) -> float:
+        """The most that a step moves a score, other than those too far out to count at all."""
+        task = methodcaller("curved_movement", self.loss, *self.objective.split(step))
+        return float(self._rows.reduce(task, max, outputs=self.loss.n_outputs))
+
     def matrix(self, every: int = 1, dtype: Any = np.float64) -> np.ndarray:
         """The Hessian, estimated from one row in `every`."""
         width, classes = self.objective.shape

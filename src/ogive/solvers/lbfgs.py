@@ -52,6 +52,7 @@ class QuasiNewton:
         budget = _AFFORDABLE * (1 if objective.fully_penalised else 4)
         first = min((rung for rung in rungs if rung.cost <= budget), key=lambda r: r.distrust)
         self.rung, *self.better = rungs[rungs.index(first) :]
+        self.sees_correlations = self.rung.distrust < 1000
         memory = min(40, max(8, costs.work / (12 * objective.size)))
         self.secants = Secants(int(memory), objective.size)
         self.previous: Point | None = None

@@ -4,13 +4,15 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective, Point
 from ogive.solvers.report import Ending, Outcome, Trace
 
 # A row far out on the flat side of its loss makes the gap look small long before it is. Newton's
 # step then moves that row's score by about 1, again and again. If this goes on until the gap is
-# lost in rounding, the classes are separated; an outlier lets go sooner.
-_SUSPECT_FROM, _SEPARATED_AT = 1e-9, 1e-13
+# lost in rounding, a long leap tells why: beyond an outlier the other rows have their say again,
+# and where the classes are separated nothing changes.
+_SUSPECT_FROM, _SEPARATED_AT, _LEAP = 1e-9, 1e-12, 40.0
 _ROUNDING = 1e-14
 
 
@@ -37,38 +39,53 @@ def descend(
     objective: Objective, rule: Rule, point: Point, trace: Trace, *, rough: bool = False
 ) -> Ending:
     """Follow a rule to the optimum. A `rough` descent only seeks a start, and confirms nothing."""
-    may_separate = not (objective.loss.is_squared or objective.fully_penalised)
-    first_value, length = point.value, 0.0
+    squared = objective.loss.is_squared
+    may_separate = not (squared or objective.fully_penalised)
+    first_value, length, creeping = point.value, 0.0, False
+    # An exact fit has an optimum of 0, which no relative error can be measured against.
+    least_scale = 1e-12 * objective.null_value() if squared and not objective.alpha else 0.0
     while True:
         interruption = trace.record(objective, point, length)
-        # An exact fit has an optimum of 0, which no relative error can be measured against.
-        scale = max(point.value, objective.loss.is_squared * 1e-14 * first_value, 1e-300)
+        scale = max(point.value, least_scale, 1e-300)
         direction, gap = rule.propose(point, trace.allowed_error * scale)
-        error = gap / scale
-        if may_separate and point.value < 1e-9 * min(first_value, 1):
+        error, found = min(gap, point.value) / scale, None
+        if may_separate and point.value < max(1e-9 * min(first_value, 1), 1e-100):
             return Ending(point.theta, point.value, error, Outcome.SEPARATED)
         if error <= max(trace.allowed_error, may_separate * _SUSPECT_FROM):
-            if rough or _is_local(objective, rule, point, direction, gap):
-                if error <= trace.allowed_error:  # the last step is safe, so it needs no pass
-                    kinks = objective.l1_change(point.theta, direction)
-                    value = point.value + 0.5 * (float(np.vdot(point.gradient, direction)) + kinks)
-                    return Ending(point.theta + direction, max(value, 0), error, Outcome.CONVERGED)
-            elif stricter := rule.stricter():
-                rule = stricter
+            creeping = not (rough or _is_local(objective, rule, point, direction, gap))
+            if not creeping and error <= trace.allowed_error:
+                return _with_last_step(objective, point, direction, error)
+            if creeping and (stricter := rule.stricter()):
+                rule, creeping = stricter, False
                 direction = rule.propose(point, trace.allowed_error * scale).direction
-            elif may_separate and error < _SEPARATED_AT:
-                return Ending(point.theta, point.value, error, Outcome.SEPARATED)
+            elif creeping and may_separate and error < _SEPARATED_AT:
+                movement = Curvature(objective, point.theta).movement(direction)
+                if movement <= rule.trusted_movement:
+                    return Ending(point.theta, point.value, error, Outcome.CONVERGED)
+                leap = _LEAP / movement
+                far = objective.at(point.theta + leap * direction)
+                if rule.propose(far, _SEPARATED_AT * scale).gap < 1e-6 * scale:
+                    return Ending(point.theta, point.value, error, Outcome.SEPARATED)
+                found = (far, leap) if far.value < point.value else None
         if interruption:
             return Ending(point.theta, point.value, error, interruption)
-        while (found := line_search(objective, point, direction)) is None:
+        while (found := found or line_search(objective, point, direction)) is None:
             if not (stricter := rule.stricter()):
                 outcome = Outcome.CONVERGED if error <= trace.promise else Outcome.STALLED
+                if creeping and may_separate:
+                    outcome = Outcome.SEPARATED
                 return Ending(point.theta, point.value, error, outcome)
             rule = stricter
             direction, gap = rule.propose(point, trace.allowed_error * scale)
             error = gap / scale
         point, length = found
         trace.iterations += 1
+
+
+def _with_last_step(objective: Objective, point: Point, step: np.ndarray, error: float) -> Ending:
+    """The quadratic model holds over this step, so taking it needs no pass."""
+    slope = float(np.vdot(point.gradient, step)) + objective.l1_change(point.theta, step)
+    return Ending(point.theta + step, max(point.value + slope / 2, 0), error, Outcome.CONVERGED)
 
 
 def _is_local(

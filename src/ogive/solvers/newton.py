@@ -16,14 +16,18 @@ _MAX_CG_STEPS = 2000
 
 class Newton:
     trusted_movement = 0.25  # curvature changes by e^movement at most
+    sees_correlations = True
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
 
-    def propose(self, point: Point, enough: float) -> Proposal:
+    def precondition(self, point: Point) -> Inverse:
         inverse = preconditioners.hessian(Curvature(self.objective, point.theta))
         assert inverse
-        direction = inverse(-point.gradient)
+        return inverse
+
+    def propose(self, point: Point, enough: float) -> Proposal:
+        direction = self.precondition(point)(-point.gradient)
         # The quadratic model promises half of this.
         return Proposal(direction, -float(np.vdot(point.gradient, direction)))
 
@@ -55,8 +59,11 @@ class NewtonCG:
         first = size = float(np.vdot(residual, search))
         gain = 0.0
         for _ in range(_MAX_CG_STEPS):
-            unseen = min(objective.convexity_bound(residual) + size, 0.5 * self.distrust * size)
-            if 2 * gain + unseen <= enough:
+            bound = objective.convexity_bound(residual) + size
+            unseen = min(bound, 0.5 * self.distrust * size)
+            # Without the bound, the step itself will be examined, so it must be a real one.
+            is_real = objective.loss.is_squared or size <= 1e-4 * first
+            if 2 * gain + (unseen if is_real else bound) <= enough:
                 break
             # Solve no more exactly than the model deserves, which is more so near the optimum.
             # A gain that looks like the last is different: the rest must be shown to be small.

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from ogive.core.memory import require_bytes
 from ogive.core.parallel import serial_blas
 from ogive.errors import ConvergenceWarning, InputError
@@ -15,6 +13,7 @@ from ogive.objective.narrowing import narrowed
 from ogive.objective.objective import Coefficients, Objective
 from ogive.solvers import dual, preconditioners
 from ogive.solvers.gradient import solve_by_gradient
+from ogive.solvers.lbfgs import QuasiNewton
 from ogive.solvers.least_squares import solve_directly
 from ogive.solvers.loop import descend
 from ogive.solvers.newton import Newton, NewtonCG
@@ -29,10 +28,8 @@ from ogive.solvers.report import (
     Trace,
     promised_error,
 )
-from ogive.solvers.starts import descend_from, first_point, from_sample
+from ogive.solvers.starts import Start, first_point, from_sample, good_start
 from ogive.solvers.stochastic import solve_stochastically
-
-Start = np.ndarray | None
 
 
 def _direct(objective: Objective, start: Start, trace: Trace) -> Ending:
@@ -57,11 +54,13 @@ def _lbfgs(objective: Objective, start: Start, trace: Trace) -> Ending:
     costs = Costs(objective)
     if start is None:
         start = from_sample(objective, costs)
-    return descend_from(objective, costs, start, trace)
+    rule = QuasiNewton(objective, costs)
+    return descend(objective, rule, good_start(objective, rule, start), trace)
 
 
 def _newton(objective: Objective, start: Start, trace: Trace) -> Ending:
-    return descend(objective, Newton(objective), first_point(objective, start), trace)
+    rule = Newton(objective)
+    return descend(objective, rule, good_start(objective, rule, start), trace)
 
 
 def _newton_cg(objective: Objective, start: Start, trace: Trace) -> Ending:
@@ -171,5 +170,9 @@ def _choice(objective: Objective, warm: bool) -> str:
 
 def _primal_choice(objective: Objective, costs: Costs) -> str:
     """L-BFGS needs fewer passes, unless its many long vectors cost more than they do."""
+    if (
+        costs.work < 1.3e5 and costs.hessian() < 10
+    ):  # so small that Python's overhead is most of a pass
+        return "newton"
     shortest = objective.loss.is_squared and not objective.alpha
     return "lbfgs" if costs.work > 20 * objective.size and not shortest else "newton-cg"

@@ -6,7 +6,8 @@ from ogive.objective.costs import Costs
 from ogive.objective.objective import Objective, Point
 from ogive.solvers.lbfgs import QuasiNewton
 from ogive.solvers.loop import descend
-from ogive.solvers.report import Ending, Settings, Trace
+from ogive.solvers.newton import Newton
+from ogive.solvers.report import Settings, Trace
 
 Start = np.ndarray | None
 
@@ -37,22 +38,23 @@ def from_sample(objective: Objective, costs: Costs) -> Start:
         return None
     noise = sample.size / sample.census.n_rows  # about how far its optimum is from the true one
     trace = Trace(Settings(max_iter=15), noise)
-    ending = descend_from(sample, Costs(sample), None, trace, rough=True)
+    rule = QuasiNewton(sample, Costs(sample))
+    ending = descend(sample, rule, good_start(sample, rule, None), trace, rough=True)
     objective.passes += sample.passes / every
     return ending.theta
 
 
-def descend_from(
-    objective: Objective, costs: Costs, start: Start, trace: Trace, *, rough: bool = False
-) -> Ending:
-    """L-BFGS from a start or, with none, from the discriminant if that is any good."""
-    rule, point = QuasiNewton(objective, costs), first_point(objective, start)
-    plain = objective.intercept and not objective.census.n_offset_blocks
-    if start is None and plain and rule.rung.distrust < 1000 and not objective.loss.is_squared:
-        inverse = rule.precondition(point)
-        other = objective.at(_discriminant(objective, point, inverse(-point.gradient)))
-        point = other if other.value < point.value else point
-    return descend(objective, rule, point, trace, rough=rough)
+def good_start(objective: Objective, rule: Newton | QuasiNewton, start: Start) -> Point:
+    """`first_point`, or with no start the discriminant, if that is better."""
+    point = first_point(objective, start)
+    plain = objective.intercept and not (
+        objective.census.n_offset_blocks or objective.loss.is_squared
+    )
+    if start is None and plain and rule.sees_correlations:
+        step = rule.precondition(point)(-point.gradient)
+        other = objective.at(np.ascontiguousarray(_discriminant(objective, point, step)))
+        return other if other.value < point.value else point
+    return point
 
 
 def _discriminant(objective: Objective, null: Point, step: np.ndarray) -> np.ndarray:
