@@ -94,8 +94,8 @@ def parse_dates(table: Table, name: str, day_first: bool | None = None) -> Dates
         column = column.cast(column.type.value_type)
     if arrow.is_text(column):
         with suppress(pa.ArrowInvalid):
-            column[:64].cast(pa.timestamp("us"))
-            column = column.cast(pa.timestamp("us"))
+            pc.ascii_rtrim(column[:64], "Z").cast(pa.timestamp("us"))
+            column = pc.ascii_rtrim(column, "Z").cast(pa.timestamp("us"))
     if is_date(column):
         if getattr(column.type, "tz", None):
             column = pc.local_timestamp(column)

@@ -29,6 +29,7 @@ _DIGITS = {
 PLAIN = r"[-+]?(\d+[{0}]?\d*|[{0}]\d+)(e[-+]?\d+)?"  # with the decimal marks to allow
 _UNCLEAR = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 _TYPOGRAPHY = str.maketrans("\u2212\u2019", "-'", "\0\x1a")
+_USUAL_GAPS = arrow.from_strings(["", "NA", "N/A", "n/a", "?", "null", "NULL"])
 _LONGEST = 400
 LARGEST = 1e150  # squares must be finite; beyond lie only stand-ins for infinity
 
@@ -111,13 +112,23 @@ def parse_numbers(table: Table, name: str, unit: str = "", decimal: str | None =
     return Numbers(values, bad)
 
 
+def _cast(column: arrow.Array) -> np.ndarray | None:
+    """The values of a column as a program writes it, or None if it has other cells."""
+    for with_gaps in (False, True):
+        if with_gaps:
+            column = pc.if_else(pc.is_in(column, _USUAL_GAPS), pa.nulls(1, column.type)[0], column)
+        with suppress(pa.ArrowInvalid):
+            column[:200].cast(pa.float64())  # a cast goes on after a failure, and slowly
+            return arrow.to_numpy(column)
+    return None
+
+
 def _parse_text(table: Table, name: str, unit: str, usual: str | None) -> Numbers:
     """Arrow converts the cells that are written plainly; Python reads each distinct other one."""
     column = table[name]
-    if (table.options.decimal or table.decimal or usual) != ",":
-        with suppress(pa.ArrowInvalid):
-            column[:200].cast(pa.float64())  # a cast goes on after a failure, and slowly
-            return Numbers(arrow.to_numpy(column), np.empty(0, int))
+    points = (table.options.decimal or table.decimal or usual) != ","
+    if points and (values := _cast(column)) is not None:
+        return Numbers(values, np.empty(0, int))
     mark, column = column_decimal(table, name, usual) or ".", pc.utf8_trim_whitespace(column)
     is_plain = arrow.matches(column, f"^{PLAIN.format(mark)}$")
     plain, others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
