@@ -150,6 +150,7 @@ def test_typed_columns(write):
     ("values", "loss", "classes"),
     [
         (cycle(2.5, -1.0), "logistic", [-1.0, 2.5]),
+        (cycle(2**60 + 1, 2**60 + 2), "logistic", [2**60 + 1, 2**60 + 2]),
         (cycle(True, False), "logistic", [False, True]),
         (cycle("b", "a", "c", None), "softmax", ["a", "b", "c"]),
         (cycle("1", "2", "10"), "softmax", ["1", "10", "2"]),

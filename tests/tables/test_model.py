@@ -134,6 +134,7 @@ def test_columns_are_matched_by_name(orders, model):
         model.predict(orders.drop(columns=["age", "city"]))
     with pytest.raises(ogive.InputError, match="reads 'age' as numbers, but it has"):
         model.predict(orders.assign(age=orders.city))
+    assert model.predict_proba(orders.iloc[5]) == pytest.approx(model.predict_proba(orders)[5:6])
     assert model.predict(orders[:0]).shape == model.predict([]).shape == (0,)
 
 

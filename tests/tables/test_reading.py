@@ -60,6 +60,8 @@ SAVED = {
     "padded": lambda f: csv(f).replace(",", " , "),
     "padded quotes": lambda f: csv(f, quoting=1).replace('","', '", "'),
     "trailing separator": lambda f: csv(f).replace("\n", ",\n").replace(",\n", "\n", 1),
+    "some trailing separators": lambda f: csv(f).replace("yes\n", "yes,\n", 3),
+    "comments": lambda f: "# a, b\n" * 200 + "# " + csv(f),
     "row names": lambda f: f.to_csv().removeprefix(","),
     "letter case": lambda f: csv(f).replace("Oslo", "OSLO", 5).replace("bought", "Bought"),
     "gap marks": lambda f: csv(f, na_rep="n/a").replace("n/a", "?", 1),
@@ -126,6 +128,25 @@ def test_totals_and_notes_are_not_data(foot, orders, model, write):
     path = write(csv(orders) + foot.format(round(orders.amount.sum(), 2)) + "\n")
     with pytest.warns(ogive.DataWarning, match="totals or notes"):
         assert len(model.predict(path)) == len(orders)
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        "a,1,2\na,2,3\nSubtotal,3,5\nb,4,1\nb,5,3\nb Total,9,4\nGrand total,12,9\n",
+        "Total,12,9\na,1,2\na,2,3\nb,4,1\nb,5,3\n",
+    ],
+)
+def test_totals_among_the_rows_are_known_by_their_sums(sheet, write):
+    assert read_table(write("g,x,y\n" + sheet))["x"].to_pylist() == ["1", "2", "4", "5"]
+    assert len(read_table(write("g,x,y\n" + "a,1,2\na,2,3\nTotal,4,1\nb,4,1\n"))) == 4
+
+
+@pytest.mark.parametrize("after", [3, 700_000])
+def test_a_quote_far_down_that_swallows_rows_is_refused(after, write):
+    path = write('y,a\n1,"two\nlines"\n' + "1,abcd\n" * 700_000 + '1,"open\n' + "1,abcd\n" * after)
+    with pytest.raises(ogive.InputError, match="line 700004 opens a quote"):
+        read_table(path)
 
 
 def test_a_last_row_that_is_data_stays(write):

@@ -58,7 +58,11 @@ def as_number(table: Table, name: str, plain: bool = False) -> Number:
     units = Counter(reading.unit for reading in readings if reading)
     # The commonest may be none: letters after a few numbers are more likely 1.5k than 2 lb.
     unit = max(units, key=units.__getitem__, default="")
-    return Number(name, unit=unit, decimal=table.options.decimal or table.decimal or column_decimal(table, name))
+    return Number(
+        name,
+        unit=unit,
+        decimal=table.options.decimal or table.decimal or column_decimal(table, name),
+    )
 
 
 def as_date(table: Table, name: str) -> Date:

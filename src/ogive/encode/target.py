@@ -197,19 +197,22 @@ def _numpy_type(kind: pa.DataType, from_file: bool) -> str:
 
 def _holds_numbers(table: Table, name: str, loss: str | None) -> bool:
     cells = table[name]
-    if not arrow.is_text(cells):
+    if not (arrow.is_text(cells) or pa.types.is_integer(cells.type)):
         return arrow.is_number(cells)
-    padded = arrow.matches(sample(cells), r"^0\d+$").any()
+    # A float would lose leading zeros, and digits past the 15th.
+    coded = arrow.matches(sample(cells).cast(pa.large_string()), r"^(0\d+|-?\d{16,})$").any()
+    if not arrow.is_text(cells):
+        return not coded
     if is_plain(cells) and table.from_file:
-        return not padded
+        return not coded
     counts = cell_counts(cells)
     readings = [read_number(cell) for cell in counts]
     if loss == "softmax" and not all(readings):
         return False
     if len(counts) > FEW and loss != "softmax" and sum(map(bool, readings)) > len(counts) / 2:
-        return not padded
+        return not coded
     # Labels such as 007, "5 stars" and a frame's "1" must come back as they were written.
-    written = any(r and r.unit for r in readings) or padded
+    written = any(r and r.unit for r in readings) or coded
     whole = all(not r or r.value().is_integer() for r in readings)
     if written or (whole and not table.from_file):
         return False

@@ -17,8 +17,9 @@ from ogive.read.cells import fold, quote
 from ogive.read.delimited import read_delimited, read_rows
 from ogive.read.files import File
 from ogive.read.frames import record_columns
-from ogive.read.layout import HEAD_ROWS, tidy
+from ogive.read.layout import HEAD_ROWS
 from ogive.read.table import Table, plain_columns
+from ogive.read.totals import tidy
 
 LIBSVM_TARGET, LIBSVM_FEATURES = "label", "features"
 

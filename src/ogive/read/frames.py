@@ -19,6 +19,12 @@ def frame_columns(data: Any, wanted: Collection[str]) -> dict[str, arrow.Array]:
         data = data.collect()
     if getattr(data, "ndim", 0) == 2 and library in ("pandas", "geopandas"):
         return _columns(list(data.items()))
+    if (
+        library == "pandas"
+        and wanted
+        and all(name in getattr(data, "index", ()) for name in wanted)
+    ):
+        data = data.to_dict()  # one row of a frame
     if isinstance(data, Mapping):
         is_row = all(np.ndim(value) == 0 for value in data.values())
         return record_columns([data]) if is_row else _columns(list(data.items()))

@@ -15,8 +15,8 @@ from ogive.read.cells import fold
 from ogive.read.files import File
 from ogive.read.formats import read_file
 from ogive.read.frames import frame_columns
-from ogive.read.layout import without_sum_row
 from ogive.read.table import Notes, ReadOptions, Table
+from ogive.read.totals import without_sums
 
 
 def paths_of(data: Any) -> list[str]:
@@ -74,7 +74,7 @@ class Source:
         """All the rows."""
         batches = list(self.batches())
         table = batches[0] if len(batches) == 1 else _concatenate(batches)
-        return without_sum_row(table) if self.files else table
+        return without_sums(table) if self.files else table
 
 
 def _concatenate(batches: list[Table]) -> Table:
