@@ -120,6 +120,13 @@ def test_groups_are_held_out_whole():
     assert ogive.fit(leaky, "y", groups="who", **options).report.score["accuracy"] < 0.65
 
 
+def test_one_thread_or_many_give_the_same_file(orders, tmp_path):
+    rows = orders.sample(30_000, replace=True, random_state=0).drop(columns="order_id")
+    for count in (1, 4):
+        ogive.fit(rows, "bought", threads=count).save(tmp_path / str(count))
+    assert (tmp_path / "1").read_bytes() == (tmp_path / "4").read_bytes()
+
+
 def test_many_levels():
     codes = np.arange(200_000) % 100_000
     frame = pd.DataFrame({"item_id": codes, "y": np.sin(codes)})

@@ -30,7 +30,7 @@ def number(value: Any) -> str:
     """A number to four digits; anything else as its text."""
     if not isinstance(value, float | np.floating):
         return "-" if value is None else f"{value:,}" if type(value) is int else spell(value)
-    if 1000 <= abs(float(value)) < 1e12:
+    if 1000 <= abs(float(value)) < 1e9:
         return f"{value:,.0f}"
     return f"{value + 0.0:#.4g}" if value else "0"
 

@@ -125,4 +125,4 @@ def _sums_found(table: Table, rows: np.ndarray, least: int) -> int:
                 and np.abs(claimed).max() > np.abs(values).max()
                 and np.count_nonzero(values) >= least
             )
-    return sum(found)
+    return found.count(np.True_)
