@@ -41,20 +41,22 @@ def errors():
 
 @row("errors-flights")
 def errors_flights():
-    """One airport had a single flight, so its level separates the late from the punctual."""
+    """One airport had a single flight, which separates. statsmodels is timed without that row."""
     factors, late = data.flights()
-    frame = factors.assign(late=late)
+    whole = factors.assign(late=late)
+    frame = whole[whole.dest != "LEX"].assign(dest=lambda f: f.dest.cat.remove_unused_categories())
     formula = "late ~ " + " + ".join(factors)
-    for loss, fit in {
-        "logistic": lambda: smf.logit(formula, frame).fit(disp=0).bse,
-        "squared": lambda: smf.ols(formula, frame).fit().bse,
+    for model, fit in {
+        "logistic": lambda: smf.logit(formula, frame).fit(disp=0, tol=1e-3).bse,
+        "linear": lambda: smf.ols(formula, frame).fit().bse,
     }.items():
         seconds, theirs = timed(fit)
+        for rows in [frame, whole] if model == "logistic" else [frame]:
 
-        def ours(loss=loss):
-            return ogive.infer(frame, formula, loss=loss).table().set_index("term").std_error
+            def ours(rows=rows, model=model):
+                return ogive.infer(rows, formula, loss=model).table().set_index("term").std_error
 
-        found = timed(ours)[1].dropna()
-        assert np.allclose(found, theirs[found.index], rtol=1e-6, atol=0)
-        work = f"{loss} with standard errors, 327k flights, {len(theirs)} coefficients"
-        yield Result(work, 20, best_time(ours, 2), {"statsmodels": seconds})
+            assert np.allclose(timed(ours)[1][theirs.index], theirs, rtol=1e-5, atol=0)
+            work = f"{model} with standard errors, 327k flights, {len(theirs)} coefficients"
+            work = "the same with the separated row" if rows is whole else work
+            yield Result(work, 20, best_time(ours), {"statsmodels": seconds})

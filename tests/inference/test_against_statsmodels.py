@@ -57,7 +57,7 @@ def test_logistic(cov, titanic):
     agree(result, peer)
     ours = [result.log_likelihood, result.aic, result.bic, result.r_squared]
     assert_allclose(ours, [peer.llf, peer.aic, peer.bic, peer.prsquared], rtol=1e-7)
-    hypothesis = "Age = SibSp / 10, C(Pclass)[T.2] = -1"
+    hypothesis = "Age = 1e-1 * SibSp, C(Pclass)[T.2] = -1"
     theirs = peer.wald_test(hypothesis, scalar=True)
     assert_allclose(result.wald(hypothesis)[::3], [theirs.statistic, theirs.pvalue], rtol=1e-7)
 

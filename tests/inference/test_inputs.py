@@ -94,6 +94,30 @@ def test_a_frame_as_x_names_its_terms(sample):
     result = ogive.infer(sample[["x", "z"]], sample.y)
     assert result.table().term.tolist() == ["Intercept", "x", "z"]
     agree(result.predict(sample), result.predict(sample[["x", "z"]].to_numpy()))
+    with pytest.raises(ogive.InputError, match="categorical"):
+        ogive.infer(sample[["k"]].astype("category"), sample.y)
+
+
+def test_an_intercept_alone(sample):
+    mean = ogive.infer(sample, "y ~ 1")
+    assert_allclose(mean.table().iloc[0, 1:3].tolist(), [sample.y.mean(), sample.y.sem()])
+    for options, extra in [({}, 0), ({"cov": "HC0"}, 0), ({"firth": True}, 0.5)]:
+        result = ogive.infer(sample, "t ~ 1", **options)
+        assert_allclose(
+            result.predict(sample).estimate, (sample.t.sum() + extra) / (87 + 2 * extra)
+        )
+        assert result.vif().empty
+        assert result.marginal_effects(sample).empty
+    larger = ogive.infer(sample, "y ~ x")
+    assert_allclose(larger.compare(mean), larger.model_test)
+
+
+def test_tiny_noise_beside_a_large_signal_in_float32():
+    random = np.random.default_rng(0)
+    X, noise = random.normal(100, 1, (20_000, 5)).astype(np.float32), random.normal(size=20_000)
+    result = ogive.infer(X, X.astype(float).sum(axis=1) + 1e-6 * noise)
+    expected = ogive.infer(X.astype(float), noise)
+    assert_allclose(result.table().std_error, 1e-6 * expected.table().std_error, rtol=1e-7)
 
 
 @pytest.mark.parametrize("response", ["y", "t", "c"])
@@ -145,12 +169,20 @@ def test_no_residual_degrees_of_freedom():
     assert "nothing measures the noise" in result.summary()
 
 
+def test_weights_are_trials_only_where_they_give_whole_successes(sample):
+    frame = sample.assign(p=(sample.s / sample.m).round(2))
+    kinds = [ogive.infer(frame, "p ~ x", loss="logistic", weight=w).cov for w in "mkw"]
+    assert kinds == ["classical", "HC0", "HC0"]
+
+
 def test_levels(sample):
     def terms(data, formula):
         return ogive.infer(data, formula).table().term.tolist()[1:]
 
     ordered = sample.assign(a=pd.Categorical(sample.a, ["r", "unused", "q", "p"]))
     assert terms(ordered, "y ~ a") == ["a[T.q]", "a[T.p]"]
+    enum = pl.from_pandas(sample).cast({"a": pl.Enum(["r", "q", "p"])})
+    assert terms(enum, "y ~ a") == ["a[T.q]", "a[T.p]"]
     assert terms(sample.assign(k=sample.k * 4).astype({"k": str}), "y ~ k")[-1] == "k[T.16]"
     assert terms(sample, "y ~ C(k, Treatment(2))")[0] == "C(k, Treatment(2))[T.1]"
     assert terms(sample, "y ~ C(a, levels=['q', 'r', 'p'])")[0].endswith("[T.r]")
@@ -267,6 +299,12 @@ def test_many_blocks_and_threads():
 def test_mistakes(formula, options, message, sample):
     with pytest.raises(ogive.InputError, match=message):
         ogive.infer(sample, formula, **options)
+
+
+def test_a_file_with_only_a_header(tmp_path):
+    (path := tmp_path / "empty.csv").write_text("y,x\n")
+    with pytest.raises(ogive.InputError, match="has no rows"):
+        ogive.infer(path, "y ~ log(x)")
 
 
 def test_arrays_with_gaps_are_errors_that_name_the_row(gappy):

@@ -126,6 +126,16 @@ def test_multinomial(sample):
     assert result.table().std_error.notna().sum() == 7
 
 
+def test_a_census_in_which_many_classes_and_levels_never_meet(data):
+    frame = pd.read_csv(data / "tables" / "adult.train.csv", nrows=4000)
+    formula = "relationship ~ age + sex + `marital-status`"
+    with pytest.warns(ogive.ConvergenceWarning):
+        result = ogive.infer(frame.rename(columns=lambda c: c.replace("_", "-")), formula)
+    table = result.table()
+    assert table[table.term == "age"].std_error.notna().all()
+    assert table.std_error.isna().sum() == len(result.separated)
+
+
 def constraints(X, y, classes):
     own = np.eye(classes)[y][:, None] - np.eye(classes)
     return np.einsum("ikl,ij->iklj", own[..., 1:], np.c_[np.ones(len(X)), X]).reshape(

@@ -1,5 +1,6 @@
 """Two ways in, a formula on a table and plain arrays. Each remembers how to read more rows."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -85,6 +86,8 @@ class FormulaEncoder:
         named = [value for value in sides.values() if isinstance(value, str)]
         wanted = named_in(self.text) if learning else list(self.roles if labelled else self.inputs)
         source = Variables(data, [*wanted, *named], self._options)
+        if learning and not source.n_rows:
+            raise InputError(f"{source.table.origin} has no rows")
         if learning:
             self.formula = Formula(self.text, source.table, named, self._context)
             self._context = {}  # each expression keeps what it needs of it
@@ -208,7 +211,10 @@ class ArrayEncoder:
         self.layout: Layout
 
     def read(self, data: Any, y: Any, sides: Mapping[str, Any], labelled: bool) -> Rows:
-        design = as_design(self._in_order(data))
+        data = self._in_order(data)
+        if any(re.match("categor|enum", str(kind), re.I) for kind in getattr(data, "dtypes", ())):
+            raise InputError("X has a categorical column: give the whole frame and a formula")
+        design = as_design(data)
         n_rows = design.n_rows
         if not self.inputs:
             self._learn(design.n_columns)
@@ -217,7 +223,7 @@ class ArrayEncoder:
         if not labelled:
             design.check_finite()
         elif y is None:
-            raise InputError("the model was fitted on arrays, so this needs y as well as X")
+            raise InputError("a model of arrays needs y as well as X")
         frame = pd.DataFrame(index=data.index if isinstance(data, pd.DataFrame) else range(n_rows))
         source = Variables(frame.assign(row=False), (), ReadOptions())
         columns = {name: source.given(v, name, _SIDE_ROLES[name]) for name, v in sides.items()}
@@ -296,13 +302,12 @@ def _usable(n_rows: int, missing: Any, weights: Any, response: Any) -> tuple[np.
 
 
 def _why_no_rows(n_rows: int, columns: Mapping[str, Values]) -> str:
-    if not n_rows:
-        return "the data has no rows"
     counts = {name: int(pd.isna(column).sum()) for name, column in columns.items()}
     worst = max(counts, key=counts.__getitem__)
     if not counts[worst]:
         return "no row is left: each has a weight of 0 or a term that is undefined"
-    return f"no row is complete: {quote(worst)} has no value in {counts[worst]:,} of {n_rows:,}"
+    share = f"{counts[worst]:,} of {n_rows:,}"
+    return f"no row is complete: {quote(worst)} has no usable value in {share}"
 
 
 def _around(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

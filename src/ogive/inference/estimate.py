@@ -19,7 +19,7 @@ from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective
 from ogive.solvers.loop import line_search
 from ogive.solvers.report import DEFAULT_TOL, Outcome, Settings, promised_error
-from ogive.solvers.separation import Search
+from ogive.solvers.separation import Search, newton_step
 from ogive.solvers.solve import solve
 from ogive.sources.base import Source
 
@@ -124,8 +124,11 @@ def maximum_likelihood(columns: Columns) -> Estimate:
     objective = columns.objective
     if objective.loss.is_squared:
         return _least_squares(columns)
-    coef, intercept, _ = solve(objective, _tight(objective))
-    return _Polish(columns, objective.parameters(coef, intercept)).finish()
+    coef, intercept, report = solve(objective, _tight(objective))
+    polish = _Polish(columns, objective.parameters(coef, intercept))
+    if not report.converged:
+        polish.finds_more(newton_step(objective, polish.theta))
+    return polish.finish()
 
 
 def _least_squares(columns: Columns) -> Estimate:
@@ -170,7 +173,7 @@ class _Polish:
             score = weight * matrix.T @ curvature.flatten(point.gradient)
             step = np.ascontiguousarray(curvature.unflatten(-matrix @ score))
             moved = objective.movement(step) if root else np.inf
-            if moved > _OVERLAP and not self.exhausted and self._finds_more(step):
+            if moved > _OVERLAP and not self.exhausted and self.finds_more(step):
                 continue
             # In standard errors: rounding, or one far outlier, can keep the scores from settling.
             distance = float(np.linalg.norm(score))
@@ -185,7 +188,7 @@ class _Polish:
             root = _no_root(self.size)
         return self._conclude(root, weight * point.value, outcome)
 
-    def _finds_more(self, step: np.ndarray) -> bool:
+    def finds_more(self, step: np.ndarray) -> bool:
         """Look for separated rows. The first time, the way that the fit ran is usually enough."""
         found = None
         if self.search is None:

@@ -73,13 +73,16 @@ def wald_hypothesis(fit: Fit, hypothesis: Any) -> Test:
 
 
 def _for_formulaic(equations: str, names: list[str]) -> str:
-    """It needs names in backticks, and something before a minus."""
+    """It needs names in backticks, something before a minus, and numbers with no exponent."""
+
+    def respell(found: re.Match[str]) -> str:
+        if found["number"]:
+            return np.format_float_positional(float(found[0]), trim="-")
+        return f"`{found[0]}`" if found["name"] else found[0] + " 0 " * bool(found["start"])
+
     name = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
-    return re.sub(
-        rf"`[^`]*`|(?<![\w.])({name})(?![\w.])|([=,])(?=\s*-)",
-        lambda found: f"`{found[1]}`" if found[1] else found[0] + " 0 " * bool(found[2]),
-        equations,
-    )
+    word = rf"(?<![\w.])((?P<name>{name})|(?P<number>\d+\.?\d*e[-+]?\d+))(?![\w.])"
+    return re.sub(rf"`[^`]*`|{word}|(?P<start>[=,])(?=\s*-)", respell, equations)
 
 
 def ratio(fit: Fit, smaller_loss: float, df: int) -> Test:

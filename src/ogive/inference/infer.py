@@ -84,11 +84,11 @@ def infer(
 def _encoder(
     data: Any, formula: Any, context: Any, names: Any, intercept: bool, options: ReadOptions
 ) -> Encoder:
-    if isinstance(formula, str):
+    if isinstance(formula, str) and formula:
         if names is not None or not intercept:
             raise InputError("names and intercept are for arrays; in a formula, write - 1")
         return FormulaEncoder(formula, context or {}, options)
-    if isinstance(data, str):
+    if isinstance(data, str) or isinstance(formula, str):
         raise InputError("infer takes the data first, and then a formula such as 'y ~ a + b'")
     return ArrayEncoder(names, bool(intercept))
 

@@ -58,9 +58,15 @@ def inverse_root(curvature: Curvature, free: np.ndarray | None = None) -> Root |
         root = root @ (lapack.dtrtri(upper)[0] / scales[:, None])
         if accurate:
             return Root(root / np.sqrt(curvature.objective.census.total_weight), attempt > 0)
-        by_output = root.reshape(-1, curvature.objective.shape[0], root.shape[1])
-        inner = curvature.mean(partial(_whitened_hessian, by_output), 1, inner.size)[0]
+        inner = _along(curvature, root)
     return None
+
+
+def _along(curvature: Curvature, directions: np.ndarray) -> np.ndarray:
+    """The Hessian in these directions, as a sum of squares in which nothing cancels."""
+    count = directions.shape[1]
+    by_output = directions.reshape(-1, curvature.objective.shape[0], count)
+    return curvature.mean(partial(_whitened_hessian, by_output), 1, count**2)[0]
 
 
 def _whitened_hessian(root: np.ndarray, block: Block) -> np.ndarray:
@@ -106,6 +112,11 @@ def null_space(objective: Objective) -> NullSpace:
     basis = np.eye(len(matrix))[:, lengths == 0]
     if objective.loss.is_squared and (factor.faint is not None or _is_noise(lengths, objective)):
         factor, basis = by_qr(objective), basis[:, :0]
+    elif factor.faint is not None:
+        # Softmax products subtract a row's mean score, and the rounding can pass for curvature.
+        faint = factor.faint / factor.scales
+        curvatures, mixtures = np.linalg.eigh(_along(curvature, faint))
+        basis = np.c_[basis, faint @ mixtures[:, curvatures < 1e-4]]
     return NullSpace(basis if factor.null is None else np.c_[basis, factor.null], scales)
 
 

@@ -4,16 +4,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import entr, gammaln
 
 from ogive.core.block import Block
 from ogive.core.loss import Loss
+from ogive.core.targets import encode_labels
 from ogive.encode.category import Lookup
 from ogive.errors import InputError
 from ogive.inference.encoders import Rows
 from ogive.inference.formula import Labels, Numbers, Value
 from ogive.inference.matrix import Coding
-from ogive.inference.variables import as_labels, occurring
+from ogive.inference.variables import Values, occurring
 from ogive.read.cells import quote, spell
 
 LOSSES = {"squared": "linear", "logistic": "logistic", "softmax": "multinomial"}
@@ -49,7 +51,7 @@ class Response:
         if isinstance(value, Numbers):
             if kind := _kind_of_numbers(name, value, loss):
                 return cls(name, kind)
-            value = Labels(as_labels(value.columns[0]))
+            value = Labels(_as_classes(value.columns[0]))
         elif loss == "squared":
             raise InputError(f"the response {quote(name)} holds labels, so it has no linear model")
         if np.count_nonzero(occurring(value.values)) < 2:
@@ -96,7 +98,8 @@ class Response:
             rows.design, targets[:, None], weights, None if offset is None else offset[:, None]
         )
         if self.kind == "proportions" and weights is not None and not frequency:
-            trials = weights if _whole(weights) and _whole(weights * targets, 1e-3) else None
+            counted = _whole(weights * targets, 0.0051 * weights)  # shares may have two decimals
+            trials = weights if counted and _whole(weights) else None
         return block, self._sample(block, trials, frequency, rows.positions)
 
     def _shares(self, rows: Rows, frequency: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -114,7 +117,7 @@ class Response:
 
     def _codes(self, value: Value) -> np.ndarray:
         """The score of a softmax's last class is held at 0, so the reference goes there."""
-        labels = value.values if isinstance(value, Labels) else as_labels(value.columns[0])
+        labels = value.values if isinstance(value, Labels) else _as_classes(value.columns[0])
         places = np.array(list(map(Lookup(list(self.classes)).code, labels.categories)), float)
         if (places[occurring(labels)] < 0).any():
             raise InputError(f"the response {quote(self.name)} has a class that the fit had not")
@@ -155,5 +158,12 @@ def _kind_of_numbers(name: str, value: Numbers, loss: str | None) -> str | None:
     return "proportions" if shares and (loss or low < high) else None
 
 
-def _whole(values: np.ndarray | list[float], within: float = 0.0) -> bool:
+def _as_classes(numbers: np.ndarray) -> Values:
+    classes, codes = encode_labels(numbers)
+    return pd.Categorical.from_codes(
+        codes.view(np.int8) if codes.dtype == bool else codes, classes, validate=False
+    )
+
+
+def _whole(values: np.ndarray | list[float], within: np.ndarray | float = 0.0) -> bool:
     return bool((np.abs(values - np.round(values)) <= within).all())

@@ -214,14 +214,14 @@ def failure(fit: Fit) -> str | None:
         return None
     if fit.estimate.outcome is not Outcome.SEPARATED:
         return f"The fit did not converge, so it has no standard errors: {Outcome.STALLED.value}."
-    layout = fit.encoder.layout
+    layout, stalled = fit.encoder.layout, not (fit.root.size or (fit.unbounded | fit.aliased).all())
     terms = [term for term in layout.terms if fit.runaway[fit.span(term)].any()]
     remedy = "firth=True (--firth)" if not fit.estimate.loss.is_softmax else "merging classes"
     return (
         f"The classes are separated by {listed(terms or layout.names[:1])}. No finite estimate "
         f"exists for {_names(fit, fit.unbounded)}, so Wald errors and p-values are withheld there. "
         f"For finite estimates, try {remedy} or a penalty (ogive.fit)."
-    )
+    ) + " The other coefficients did not settle, and have no errors either." * stalled
 
 
 def _names(fit: Fit, chosen: np.ndarray) -> str:

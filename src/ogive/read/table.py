@@ -140,7 +140,7 @@ def _plain(column: arrow.Array) -> arrow.Array:
     if types.is_dictionary(kind):
         # Codes are kept: they say that the column is a category, and are quick to read.
         values = _plain(pa.nulls(0, kind.value_type)).type
-        return column.cast(pa.dictionary(pa.int32(), values))
+        return column.cast(pa.dictionary(pa.int32(), values, kind.ordered))
     if types.is_string(kind) or types.is_string_view(kind) or types.is_time(kind):
         return column.cast(pa.large_string())
     if types.is_duration(kind):

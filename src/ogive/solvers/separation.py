@@ -161,14 +161,18 @@ def with_culprits(
         return solution
     with serial_blas:
         search, theta = Search(objective), objective.parameters(coef, intercept)
-        step = Newton(objective).propose(objective.at(theta), 0).direction
-        direction = search.among(theta, step)
+        direction = search.among(theta, newton_step(objective, theta))
         direction = search.widest() if direction is None else direction
         if direction is None or not (columns := search.columns(search.simplest(direction))):
             return solution
     culprits = listed(list(dict.fromkeys(np.take(names(), columns).tolist())))
     message = report.message.replace("separated", f"separated by {culprits}")
     return solution._replace(report=replace(report, message=message))
+
+
+def newton_step(objective: Objective, theta: np.ndarray) -> np.ndarray:
+    """Once a fit has run far enough, this moves the separated rows and no others."""
+    return Newton(objective).propose(objective.at(theta), 0).direction
 
 
 def listed(names: Sequence[str], limit: int = 8) -> str:
