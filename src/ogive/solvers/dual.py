@@ -101,21 +101,30 @@ class DualDescent:
         border_coef += self.steps * self.slack  # the anchor moves up, and the coefficient with it
         gains, count = self.state.gains, len(self.visited)
         gain = self._sweep(random.permutation(self.visited))
-        # A few hard rows, such as twins with different labels, soon hold most of what is left.
+        # A few hard rows soon hold most of what is left.
         hard = np.flatnonzero(gains > 3 * gain / count)
-        for _ in range(min(count // (2 * len(hard)), 50) if 0 < len(hard) < count / 10 else 0):
+        for _ in range(min(count // (2 * len(hard)), 5) if 0 < len(hard) < count / 10 else 0):
             if self._sweep(random.permutation(hard)) < 0.01 * gain:
                 break
+        # Twins with different labels undo each other's steps, hundreds of times under a faint
+        # penalty. Overshooting, in a fixed order, takes about the square root of that.
+        hard = np.flatnonzero(gains > 10 * gain / count)
+        if 0 < len(hard) < count / 30 and gains[hard].sum() > 0.1 * gain:
+            turns = min(count // (3 * len(hard)), 60)
+            self._sweep(np.tile(hard, turns), overshoot=min(2 - 3 / turns, 1.9))
+            self._sweep(hard)
         self.slack = (1 / self.steps - self.border_penalty) * (border_coef - self.anchor)
         self.theta[self.border_rows] = self.anchor = border_coef.copy()
         return (gain + self._border_gap()) / objective.census.total_weight
 
-    def _sweep(self, order: np.ndarray) -> float:
+    def _sweep(self, order: np.ndarray, overshoot: float = 1.0) -> float:
+        """Understating each row's reach lengthens its step. The dual rises for a factor below 2."""
+        rows = self.rows._replace(reach=self.rows.reach / overshoot)
         objective, share = self.objective, len(order) / self.block.design.n_rows
         kernel = kernels.scalar_epoch if objective.shape[1] == 1 else kernels.vector_epoch
         length = math.ceil(len(order) * _WORK_A_CALL / (share * self._work + 1))
         for start in range(0, len(order), length):
-            kernel(objective.loss.code, self.rows, self.state, self.step, order[start:][:length])
+            kernel(objective.loss.code, rows, self.state, self.step, order[start:][:length])
         objective.passes += share
         return float(self.state.gains[order].sum())
 

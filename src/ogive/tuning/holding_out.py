@@ -20,7 +20,7 @@ from ogive.sources.base import Source
 from ogive.tuning import splits
 from ogive.tuning.folds import Fits, Fold, map_fits
 from ogive.tuning.scores import Findings, Jury, Trials
-from ogive.tuning.survey import rows_to_judge, survey
+from ogive.tuning.survey import is_wordy, rows_to_judge, survey
 
 Recipe = Callable[[np.ndarray | None], Objective]
 """Builds all rows' columns from the labels of some: it gets their weights, which are 0 for the
@@ -30,7 +30,7 @@ Candidate = Objective | Recipe
 _FOLDS = 5
 _ENOUGH_ROWS, _MOST_ROWS = 2000, 50_000  # to hold out
 _RATIO, _L1_RATIO = 4.0, 2.5  # between one penalty and the next
-_FLAT, _MOST_TRIALS = 1e-3, 24
+_MOST_TRIALS = 24
 
 
 class Plan:
@@ -118,6 +118,8 @@ class Contender:
         trials, first = Trials(self.jury), self.folds[0]
         is_l2 = not first.objective.has_l1
         ratio = _RATIO if is_l2 else _L1_RATIO
+        # Many classes of wide rows gain a little for a long way, at a rising price for each fit.
+        tolerance = 0.015 if self.jury.loss.is_softmax and is_wordy(first.objective) else 0.002
         alpha: float | None
         if is_l2:
             alpha = survey(first.objective).alpha * first.share
@@ -139,7 +141,7 @@ class Contender:
                 [alpha],
                 np.concatenate(map_fits(scores, range(len(self.folds)), first.objective))[None],
             )
-            alpha = trials.beyond(ratio, _FLAT)
+            alpha = trials.beyond(ratio, tolerance)
         return Findings(trials.best_alpha(), trials, self.method)
 
 

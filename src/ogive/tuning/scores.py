@@ -131,7 +131,8 @@ class Trials:
     def beyond(self, ratio: float, tolerance: float) -> float | None:
         """The next penalty to try, while the best is at an edge and the loss has not levelled off.
 
-        Gains that are small but growing are the start of a slope, not the end of one.
+        It has if gains shrink, at a rate that leaves the next one under `tolerance`. Gains that
+        are small but growing are the start of a slope, not the end of one.
         """
         tried, best = self.tried, self.best
         if 0 < best < len(tried) - 1:
@@ -139,7 +140,8 @@ class Trials:
         inward = tried[:3] if best == 0 else tried[:-4:-1]
         if len(inward) == 3:
             edge, near, far = (trial.value for trial in inward)
-            if near - edge <= min(tolerance * edge, max(far - near, 1e-9 * edge)):
+            gain, before = near - edge, max(far - near, 1e-9 * edge)
+            if gain <= before and gain * gain <= tolerance * edge * before:
                 return None
         return tried[best].alpha * (ratio if best else 1 / ratio)
 

@@ -31,7 +31,15 @@ def survey(objective: Objective) -> Survey:
     if 0 < sparse < np.inf and (factor := factors[split:].mean()):
         size += sparse / factor
     alpha = (size or n_rows) / n_rows**2 / (1 if objective.loss.is_squared else 8)
+    if is_wordy(objective):  # long rows that share little are told apart under a fainter one
+        alpha /= 1 if objective.loss.is_squared else 4 * max(objective.loss.n_outputs / 3, 1)
     return Survey(n_rows, float(alpha))
+
+
+def is_wordy(objective: Objective) -> bool:
+    """Whether the rows are like text: many sparse columns, and many in each row."""
+    census, sparse = objective.census, objective.n_columns - objective.n_dense
+    return sparse > census.n_rows / 2 and census.n_stored > 8 * census.n_rows
 
 
 def _squares(block: Block) -> tuple[int, np.ndarray, float]:
