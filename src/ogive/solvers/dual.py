@@ -93,7 +93,8 @@ class DualDescent:
 
     def save(self, duals: Duals, ending: Ending) -> None:
         duals.shares, duals.scores = self.state.residuals * self.step, self.state.scores
-        duals.stalled = ending.outcome is Outcome.STALLED
+        if ending.outcome is Outcome.STALLED:
+            duals.shares, duals.stalled_at = None, self.objective.alpha
 
     def epoch(self, random: np.random.Generator) -> float:
         """Visit every row once. Returns about how much that gained."""

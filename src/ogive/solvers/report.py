@@ -111,7 +111,14 @@ class Duals:
 
     shares: np.ndarray | None = None
     scores: np.ndarray | None = None
-    stalled: bool = False
+    stalled_at: float = 0.0
+
+    def decline(self, alpha: float, has_start: bool) -> bool:
+        """Whether a primal method should take this fit, which leaves the shares out of date."""
+        if alpha < 2 * self.stalled_at:
+            self.shares = None
+            return True
+        return has_start and self.shares is None and not self.stalled_at
 
 
 class Trace:

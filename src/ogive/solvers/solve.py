@@ -134,8 +134,8 @@ def solve(
         as_given = name == "gd" or (settings.method and not settings.method.scale)
         narrow = objective if as_given else narrowed(objective)
         trace.duals = duals
-        primal = (duals.stalled or (start and duals.shares is None)) if duals else start
-        trace.solver = _choice(narrow, bool(primal)) if name == "auto" else name
+        primal = duals.decline(objective.alpha, bool(start)) if duals else bool(start)
+        trace.solver = _choice(narrow, primal) if name == "auto" else name
         solver = SOLVERS[trace.solver]
         if narrow.has_l1 and not solver.takes_l1:
             raise InputError(f"solver={name!r} takes no L1 penalty; 'auto' serves every problem")

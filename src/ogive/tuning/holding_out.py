@@ -123,6 +123,8 @@ class Contender:
         alpha: float | None
         if is_l2:
             alpha = survey(first.objective).alpha * first.share
+            if not (self.jury.loss.is_squared or is_wordy(first.objective)):
+                alpha *= 6  # the search starts downwards, and a faint penalty is the slow fit
         else:
             alpha = float(default_alphas(first.objective, 1)[0]) / ratio**2
 

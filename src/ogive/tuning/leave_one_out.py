@@ -21,6 +21,7 @@ _RATIO = 3.0
 _LADDER = _RATIO ** np.arange(-30.0, 25)
 _ENOUGH_ROWS = 10_000  # to leave out; the score's standard error is then about 1% of it
 _MOST_TRIALS, _MOST_FITS = 60, 16
+_SAMPLE_NOISE = 5e-4
 _TRUSTED_MOVE = 0.25  # in scores, as a root mean square
 
 
@@ -57,11 +58,11 @@ def search(
     fitted, alpha = Trials(jury), glance.alpha
     while len(fitted.tried) < _MOST_FITS:
         model = quadratic(alpha)
-        trials = _trials(model, rows, jury, glance.n_rows)
+        trials, proposal = _trials(model, rows, jury, glance.n_rows)
         fitted.include(trial for trial in trials.tried if trial.alpha == alpha)
         if fitted.tried and fitted.tried[fitted.best].alpha != alpha:
             break
-        alpha = trials.best_alpha()
+        alpha = proposal
         fits.start = objective.coefficients(model.optimum(alpha))
         if _holds(model, [alpha], 2)[0]:
             trusted = _holds(model, [trial.alpha for trial in trials.tried], 1.01 * _RATIO)
@@ -77,11 +78,12 @@ def search(
     return Findings(fitted.best_alpha(), fitted, method)
 
 
-def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> Trials:
+def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> tuple[Trials, float]:
+    """The penalties around the likeliest, and further while that pays, and the best of them."""
     trials, side = Trials(jury), len(model.basis)
     # Few rows cost little, and their curve may have more than one dip.
     reach = 1 + (jury.targets.size < 2000 or n_rows < 20 * side) * (1 + 2 * model.loss.is_squared)
-    centre = model.objective.alpha
+    centre, likely = model.objective.alpha, None
     if model.loss.is_squared or n_rows > 10 * side:
         weights = jury.weights / jury.weights.mean()
         likely = _likely_alpha(model, n_rows * len(weights) / (weights @ weights))
@@ -89,12 +91,17 @@ def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> Trials:
     alphas = centre * _RATIO ** np.arange(-reach, reach + 1.0)
     while len(trials.tried) < _MOST_TRIALS:
         trials.add(alphas.tolist(), model.left_out(rows, alphas))
+        if centre == likely and len(jury.weights) < n_rows:
+            # All rows chose the centre. A sample must do better than its own noise to overrule it.
+            if trials.tried[reach].value < (1 + _SAMPLE_NOISE) * trials.tried[trials.best].value:
+                return trials, centre
+            likely = None
         if not (further := trials.beyond(_RATIO, max(0.05 / n_rows, 1e-4))):
             break
         if not _holds(model, [further], 2)[0]:
             break
         alphas = further * (_RATIO if further > centre else 1 / _RATIO) ** np.arange(3.0)
-    return trials
+    return trials, trials.best_alpha()
 
 
 def _likely_alpha(model: Quadratic, n_rows: float) -> float:

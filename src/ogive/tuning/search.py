@@ -21,7 +21,7 @@ from ogive.tuning.scores import Curve, HeldOut, verdict
 from ogive.tuning.survey import survey
 
 _ROUGH_TOL = 4e-3  # held-out loss needs few digits of the coefficients
-_PASSES_A_SEARCH = 60  # about what one fold's fits take
+_PASSES_A_SEARCH = 35  # about what one fold's fits take
 
 
 class Tuned(NamedTuple):
@@ -87,7 +87,7 @@ def _penalised(candidate: Candidate, alpha: float) -> Candidate:
 def _leaves_one_out(objective: Objective, n_rows: int) -> bool:
     if objective.has_l1:
         return False
-    folds = min(5, max(1, 10_000 / n_rows))
+    folds = min(8, max(1, 20_000 / n_rows))  # few rows take more folds, and say less in each
     # Softmax leaves a row out along one line, which is too few where rows have great leverage.
     if objective.loss.is_softmax and n_rows < 3 * Costs(objective).width:
         return False

@@ -32,7 +32,7 @@ def survey(objective: Objective) -> Survey:
         size += sparse / factor
     alpha = (size or n_rows) / n_rows**2 / (1 if objective.loss.is_squared else 8)
     if is_wordy(objective):  # long rows that share little are told apart under a fainter one
-        alpha /= 1 if objective.loss.is_squared else 4 * max(objective.loss.n_outputs / 3, 1)
+        alpha /= 1 if objective.loss.is_squared else 4 * max(objective.loss.n_outputs / 8, 1)
     return Survey(n_rows, float(alpha))
 
 
