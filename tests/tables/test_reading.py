@@ -112,6 +112,17 @@ def test_workbook_sheet_with_the_target_is_read(orders, model, tmp_path):
     assert ogive.fit(tmp_path / "book.xlsx", "bought", alpha=0.02).coef == pytest.approx(model.coef)
 
 
+def test_a_cell_merged_downwards_holds_for_its_rows(tmp_path):
+    rows = pd.DataFrame({"g": list("aabb"), "i": list("uvuv"), "x": [1, 2, 3, 4]})
+    rows.set_index(["g", "i"]).to_excel(tmp_path / "book.xlsx")
+    assert read_table(tmp_path / "book.xlsx")["g"].to_pylist() == list("aabb")
+
+
+def test_strings_are_read_with_the_models_decimal_mark(write):
+    model = ogive.fit(write("a;y\n1,5;0,1\n2,25;0,7\n4;0,9\n"), "y", alpha=0.1)
+    assert model.predict({"a": "1,250"}) == pytest.approx(model.predict({"a": 1.25}))
+
+
 def test_glob_matches_columns_by_name(orders, model, write, tmp_path):
     write(csv(orders[:70]), "part1.csv")
     write(csv(orders[70:].iloc[:, ::-1].rename(columns=str.upper)), "part2.csv")

@@ -63,7 +63,11 @@ def _workbook(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Tab
     import python_calamine as calamine
 
     def cells(sheet: str, rows: int | None = None) -> Iterator[list[str]]:
-        values = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False, nrows=rows)
+        grid = book.get_sheet_by_name(sheet, load_merged_cells=b"opendocument" not in raw[:100])
+        values = grid.to_python(skip_empty_area=False, nrows=rows)
+        for (top, left), (bottom, right) in grid.merged_cell_ranges or ():
+            for row in values[top + 1 : bottom + 1] if left == right else ():
+                row[left : left + 1] = values[top][left : left + 1]  # it holds for all its rows
         return ([str(value) for value in row] for row in values)
 
     def hits(sheet: str) -> tuple[int, bool]:
@@ -72,7 +76,8 @@ def _workbook(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Tab
 
     try:
         with file.raw() as stream:
-            book = calamine.load_workbook(io.BytesIO(stream.read()))
+            raw = stream.read()
+        book = calamine.load_workbook(io.BytesIO(raw))
         sheet = book.sheet_names[0]
         if len(book.sheet_names) > 1:
             sheet = max(book.sheet_names, key=hits)

@@ -72,12 +72,18 @@ def decimal_mark(readings: Iterable[Reading | None]) -> str | None:
     return max(".,", key=proofs.count) if proofs else None
 
 
+def _presumed_decimal(table: Table, usual: str | None) -> str | None:
+    """A frame's strings show no habit of their own, so the model's comes first."""
+    marks = (table.decimal, usual) if table.from_file else (usual, table.decimal)
+    return table.options.decimal or marks[0] or marks[1]
+
+
 def column_decimal(table: Table, name: str, usual: str | None = None) -> str | None:
     """The decimal mark of a column of text: as given, as its cells or else the file's prove, or
     as is `usual` for it. None if nothing says and nothing depends on it."""
-    cells, mark = table[name], table.decimal or usual
+    cells, mark = table[name], _presumed_decimal(table, usual)
     if table.options.decimal or (mark != "," and not arrow.matches(cells, r",|\..*\.").any()):
-        return table.options.decimal or mark
+        return mark
     unclear = arrow.matches(cells, _UNCLEAR)
     proofs = np.flatnonzero(arrow.matches(cells, r"\d[.,]\d") & ~unclear)
     some = arrow.take(cells, proofs[:: len(proofs) // 50 + 1]).to_pylist()
@@ -126,7 +132,7 @@ def _cast(column: arrow.Array) -> np.ndarray | None:
 def _parse_text(table: Table, name: str, unit: str, usual: str | None) -> Numbers:
     """Arrow converts the cells that are written plainly; Python reads each distinct other one."""
     column = table[name]
-    points = (table.options.decimal or table.decimal or usual) != ","
+    points = _presumed_decimal(table, usual) != ","
     if points and (values := _cast(column)) is not None:
         return Numbers(values, np.empty(0, int))
     mark, column = column_decimal(table, name, usual) or ".", pc.utf8_trim_whitespace(column)
