@@ -11,6 +11,8 @@ from ogive.core.targets import target_totals
 from ogive.kernels import compensated, losses
 from ogive.kernels.jit import frozen
 
+SMALL_BLOCK = 10_000  # elements
+
 
 class Census(NamedTuple):
     """Counts that add up over blocks."""
@@ -25,6 +27,11 @@ class Census(NamedTuple):
 @lru_cache(maxsize=8)
 def _shared_ones(length: int) -> np.ndarray:
     return frozen(np.ones(length))
+
+
+@lru_cache(maxsize=8)
+def class_pairs(classes: int) -> tuple[np.ndarray, ...]:
+    return np.triu_indices(classes, 1)
 
 
 class Block:
@@ -139,8 +146,14 @@ class Block:
         """[X, 1]' D [X, 1]; for softmax, one for each pair of classes k < l, with D = q_k q_l."""
         if not loss.is_softmax:
             return self._gram(self.weights, dtype)
-        shares = self.targets.T
-        pairs = zip(*np.triu_indices(loss.n_outputs, 1), strict=True)
+        shares, (first, second) = self.targets.T, class_pairs(loss.n_outputs)
+        n_rows, width = self.design.n_rows, self.design.n_columns + 1
+        if 0 < n_rows * width < SMALL_BLOCK:  # a call for each pair would cost more than its sums
+            columns = np.vstack([tile for _, tile in self.design.tiles("F")]).T
+            copies = (shares[:, None] * columns).reshape(-1, n_rows)
+            products = Design.of(copies.T).gram(self.weights)[:-1, :-1]
+            return products.reshape(len(shares), width, len(shares), width)[first, :, second]
+        pairs = zip(first, second, strict=True)
         return np.array([self._gram(self.weights * shares[k] * shares[m], dtype) for k, m in pairs])
 
     def _gram(self, curvatures: np.ndarray, dtype: Any) -> np.ndarray:

@@ -17,7 +17,7 @@ from ogive.inference.information import (
 )
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective
-from ogive.solvers.loop import line_search
+from ogive.solvers.line_search import line_search
 from ogive.solvers.report import DEFAULT_TOL, Outcome, Settings, promised_error
 from ogive.solvers.separation import Search, newton_step
 from ogive.solvers.solve import solve

@@ -1,5 +1,6 @@
 """What each operation costs, in passes. Choices rest on these, never on a clock."""
 
+from ogive.core.block import SMALL_BLOCK
 from ogive.core.design import product_work
 from ogive.objective.objective import Objective
 
@@ -32,6 +33,8 @@ class Costs:
     def hessian(self, every: int = 1) -> float:
         """Forming the Hessian from one row in `every`, and factorising it."""
         pairs = self._classes * (self._classes - 1) / 2
+        if self.n_rows * self.width < SMALL_BLOCK:  # one call serves all pairs
+            pairs = min(pairs, 2 + self.n_rows * self.hessian_side**2 / _FLOPS / _CALL)
         return 1 / every + pairs * self.gram(every) + self.factorisation(self.hessian_side)
 
     def kronecker(self, every: int = 1) -> float:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ogive.core.block import Block
+from ogive.core.block import Block, class_pairs
 from ogive.core.loss import Loss
 from ogive.kernels.losses import QUADRATIC, SOFTMAX_QUADRATIC
 from ogive.objective.objective import Objective
@@ -74,7 +74,7 @@ class Curvature:
         # subtraction to cancel where one class is all but certain. So is the penalty's I - 11'/K.
         grams += penalty / classes
         blocks = np.zeros((classes, width, classes, width))
-        first, second = np.triu_indices(classes, 1)
+        first, second = class_pairs(classes)
         blocks[first, :, second] = blocks[second, :, first] = -grams
         own = np.arange(classes)
         blocks[own, :, own] = -blocks.sum(axis=2)

@@ -90,6 +90,7 @@ class QuasiNewton:
         recent = self.values[-1 - len(self.gains) // 8] - point.value
         gap = max(self.rung.distrust * gain, 10 * recent)
         if not self.rung.is_hessian:
+            gap *= 1 + (len(self.values) / 60) ** 2  # iterations go with the root of the condition
             gap = min(gap, self.objective.convexity_bound(point.gradient) + gain)
         return Proposal(direction, gap)
 
@@ -107,7 +108,8 @@ class QuasiNewton:
         # A rung of the same kind only has more rows or digits, which is no cure for staleness.
         for place, rung in enumerate(self.better):
             if rung.distrust < own.distrust or (own.is_hessian and not stale):
-                if spent >= 0.4 * rung.cost and to_go > 1.5 * rung.cost + 4:
+                promising = spent >= 0.4 * rung.cost and to_go > 1.5 * rung.cost + 4
+                if promising or (spent >= rung.cost and not own.is_hessian):
                     self.rung, *self.better = self.better[place:]
                     return True
                 break

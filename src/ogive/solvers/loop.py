@@ -6,6 +6,7 @@ import numpy as np
 
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective, Point
+from ogive.solvers.line_search import line_search
 from ogive.solvers.report import Ending, Outcome, Trace
 
 # A row far out on the flat side of its loss makes the gap look small long before it is. Newton's
@@ -13,7 +14,6 @@ from ogive.solvers.report import Ending, Outcome, Trace
 # lost in rounding, a long leap tells why: beyond an outlier the other rows have their say again,
 # and where the classes are separated nothing changes.
 _SUSPECT_FROM, _SEPARATED_AT, _LEAP = 1e-9, 1e-12, 40.0
-_ROUNDING = 1e-14
 
 
 class Proposal(NamedTuple):
@@ -58,13 +58,13 @@ def descend(
             if creeping and (stricter := rule.stricter()):
                 rule, creeping = stricter, False
                 direction = rule.propose(point, trace.allowed_error * scale).direction
-            elif creeping and may_separate and error < _SEPARATED_AT:
+            elif creeping and error < _SEPARATED_AT:
                 movement = Curvature(objective, point.theta).movement(direction)
                 if movement <= rule.trusted_movement:
                     return Ending(point.theta, point.value, error, Outcome.CONVERGED)
                 leap = _LEAP / movement
                 far = objective.at(point.theta + leap * direction)
-                if rule.propose(far, _SEPARATED_AT * scale).gap < 1e-6 * scale:
+                if may_separate and rule.propose(far, _SEPARATED_AT * scale).gap < 1e-6 * scale:
                     return Ending(point.theta, point.value, error, Outcome.SEPARATED)
                 found = (far, leap) if far.value < point.value else None
         if interruption:
@@ -95,31 +95,3 @@ def _is_local(
     if objective.loss.is_squared or objective.convexity_bound(point.gradient) <= gap:
         return True
     return objective.movement(direction) <= rule.trusted_movement
-
-
-def line_search(
-    objective: Objective, point: Point, direction: np.ndarray
-) -> tuple[Point, float] | None:
-    """Backtrack from a full step until the objective falls enough (Armijo's condition)."""
-    kinks = objective.l1_change(point.theta, direction)
-    slope = float(np.vdot(point.gradient, direction)) + kinks
-    if not slope < 0:
-        return None
-    length = min(1.0, 4 * point.value / -slope)  # the objective cannot fall below 0
-    for _ in range(30):
-        trial = objective.at(point.theta + length * direction)
-        rise = trial.value - point.value
-        new_slope = float(np.vdot(trial.gradient, direction)) + kinks
-        if -slope * length < 100 * _ROUNDING * point.value:
-            # Values are too close to compare, but slopes still show whether this is progress.
-            if rise <= _ROUNDING * point.value and abs(new_slope) < 0.9 * -slope:
-                return trial, length
-            if -slope * length < _ROUNDING**2 * 1e8 * point.value or new_slope < 0:
-                return None
-        elif rise <= 1e-4 * length * slope:
-            return trial, length
-        # The minimum of a parabola or, where the loss is more like a kink, of the two tangents.
-        parabola = -slope * length / (2 * (rise - slope * length)) if rise > slope * length else 0.5
-        kink = (new_slope - rise / length) / (new_slope - slope) if new_slope > slope else 0.5
-        length *= min(0.5, max(1e-3, min(parabola, kink)))
-    return None

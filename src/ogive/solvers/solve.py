@@ -170,9 +170,7 @@ def _choice(objective: Objective, warm: bool) -> str:
 
 def _primal_choice(objective: Objective, costs: Costs) -> str:
     """L-BFGS needs fewer passes, unless its many long vectors cost more than they do."""
-    if (
-        costs.work < 1.3e5 and costs.hessian() < 10
-    ):  # so small that Python's overhead is most of a pass
+    if costs.work < 1.3e5 and costs.hessian_side <= 100:  # Python's overhead is most of a pass
         return "newton"
     shortest = objective.loss.is_squared and not objective.alpha
     return "lbfgs" if costs.work > 20 * objective.size and not shortest else "newton-cg"
