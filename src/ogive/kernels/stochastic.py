@@ -1,4 +1,8 @@
-"""Mini-batch gradient steps. A step touches the dense columns and the batch's non-zeros only."""
+"""Mini-batch gradient steps. A step touches the dense columns and the batch's non-zeros only.
+
+Given an anchor, a point whose full gradient is known, a batch estimates only how the gradient has
+changed since. Its noise then vanishes at the optimum (Johnson and Zhang's variance reduction).
+"""
 
 from typing import NamedTuple
 
@@ -6,12 +10,12 @@ import numpy as np
 
 from ogive.kernels.dense import DenseRows
 from ogive.kernels.intrinsics import prefetch
-from ogive.kernels.jit import formula, helper, kernel, summing_helper, summing_kernel, uint64
+from ogive.kernels.jit import formula, helper, kernel, summing_helper, uint64
 from ogive.kernels.losses import scalar_residuals, vector_residuals
 from ogive.kernels.sparse import SparseRows, value_at
 
 # All that a step needs of a sparse column shares a line of cache: these two numbers, its K
-# coefficients, then K that turn them into their sum over the steps.
+# coefficients, then K that give their sum over the steps or, with an anchor, hold its gradient.
 RATE, SHARE, COEF = 0, 1, 2
 _AHEAD = 8  # rows
 
@@ -27,6 +31,18 @@ class Rows(NamedTuple):
     offset: np.ndarray
 
 
+class Batch(NamedTuple):
+    """Room for one batch. `scores` become residuals; `before` and `moved` serve an anchor."""
+
+    tile: np.ndarray
+    scores: np.ndarray
+    before: np.ndarray
+    moved: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    reach: np.ndarray
+
+
 class Model(NamedTuple):
     """`border` is (K, dense columns + 1). Its gradient is multiplied by `inverse`.
 
@@ -40,6 +56,14 @@ class Model(NamedTuple):
     inverse: np.ndarray
     table: np.ndarray
     sparse_penalty: float
+
+
+class Anchor(NamedTuple):
+    """Each row's scores (none if there is no anchor), the border, and its scaled gradient."""
+
+    scores: np.ndarray
+    border: np.ndarray
+    drift: np.ndarray
 
 
 class Pace(NamedTuple):
@@ -113,7 +137,7 @@ def _sparse_scores(x: SparseRows, i: int, table: np.ndarray, out: np.ndarray) ->
 @helper
 def _sparse_step(
     x: SparseRows, i: int, table: np.ndarray, residual: np.ndarray, step: float, weight: float,
-    mass: float,
+    mass: float, pull: float,
 ) -> None:  # fmt: skip
     """The penalty is taken at the end of the step, where no step is long enough to overshoot."""
     outputs, first = uint64(residual.size), residual[0]
@@ -122,25 +146,28 @@ def _sparse_step(
         rate, share = step * table[column, RATE], weight * table[column, SHARE]
         rate /= 1.0 + rate * share
         if outputs == 1:
-            change = rate * (first * value + share * table[column, COEF])
-            table[column, COEF] -= change
-            table[column, COEF + 1] += mass * change
+            coef, beside = table[column, COEF], table[column, COEF + 1]
+            change = rate * (first * value + share * coef + pull * beside)
+            table[column, COEF], table[column, COEF + 1] = coef - change, beside + mass * change
         else:
             for k in range(outputs):
-                change = rate * (residual[k] * value + share * table[column, uint64(COEF) + k])
-                table[column, uint64(COEF) + k] -= change
-                table[column, uint64(COEF) + outputs + k] += mass * change
+                own = uint64(COEF) + k
+                coef, beside = table[column, own], table[column, own + outputs]
+                change = rate * (residual[k] * value + share * coef + pull * beside)
+                table[column, own] = coef - change
+                table[column, own + outputs] = beside + mass * change
 
 
 @summing_helper
 def _border_direction(
-    model: Model, tile: np.ndarray, residuals: np.ndarray, gradient: np.ndarray, out: np.ndarray
-) -> float:
+    model: Model, origin: np.ndarray, tile: np.ndarray, residuals: np.ndarray,
+    gradient: np.ndarray, out: np.ndarray,
+) -> float:  # fmt: skip
     """Write inverse @ (X'(prediction - y) / size + penalty). Returns the loss's slope along it."""
     size, width, slope = residuals.shape[0], uint64(gradient.size), 0.0
     for k in range(out.shape[0]):
         for j in range(width):
-            gradient[j] = model.border_penalty[j] * model.border[k, j]
+            gradient[j] = model.border_penalty[j] * (model.border[k, j] - origin[k, j])
         for row in range(size):
             residual = residuals[row, k] / size
             for j in range(width):
@@ -155,7 +182,8 @@ def _border_direction(
                     total += model.inverse[j, other] * gradient[other]
                 out[k, j] = total
         for j in range(width):
-            slope += out[k, j] * (gradient[j] - model.border_penalty[j] * model.border[k, j])
+            shrinkage = model.border_penalty[j] * (model.border[k, j] - origin[k, j])
+            slope += out[k, j] * (gradient[j] - shrinkage)
     return slope
 
 
@@ -168,64 +196,107 @@ def _settle(table: np.ndarray, outputs: int, scale: float, mass: float) -> None:
             table[j, k] *= scale
 
 
-@summing_kernel
-def walk(loss: int, rows: Rows, model: Model, pace: Pace, order: np.ndarray) -> tuple[float, float]:
-    """Step through the rows in `order`. Returns the loss that it met, and the weight it averaged.
+@formula
+def _load(
+    rows: Rows, model: Model, anchor: Anchor, scale: float, order: np.ndarray, start: int,
+    size: int, batch: Batch,
+) -> None:  # fmt: skip
+    """Gather a batch, and score it."""
+    x, border, last = rows.sparse, model.border, order.size - 1
+    for row in range(size):
+        i, later = order[start + row], order[min(start + row + _AHEAD, last)]
+        _load_row(rows, i, later, batch.tile[row])
+        if x.starts.size:
+            _fetch_sparse(x, order[min(start + row + 1, last)], later)
+            batch.reach[row] = _sparse_scores(x, i, model.table, batch.scores[row])
+        for k in range(border.shape[0]):
+            u = scale * batch.scores[row, k] if x.starts.size else 0.0
+            u += _dot(batch.tile[row], border[k]) + (rows.offset[i, k] if rows.offset.size else 0.0)
+            batch.scores[row, k] = u
+            if anchor.scores.size:
+                prefetch(anchor.scores, later * border.shape[0] + k)
+                batch.before[row, k] = anchor.scores[i, k]
+                batch.moved[row, k] = u - anchor.scores[i, k]
+        for k in range(batch.targets.shape[1]):
+            batch.targets[row, k] = rows.targets[i, k]
+        batch.weights[row] = rows.weights[i] * rows.unit
+
+
+@summing_helper
+def _dot(left: np.ndarray, right: np.ndarray) -> float:
+    total = 0.0
+    for j in range(uint64(left.size)):
+        total += left[j] * right[j]
+    return total
+
+
+@formula
+def _residuals(loss: int, scores: np.ndarray, batch: Batch) -> float:
+    if scores.shape[1] == 1:
+        return scalar_residuals(loss, scores.reshape(-1), batch.targets.reshape(-1), batch.weights)
+    return vector_residuals(loss, scores, batch.targets, batch.weights)
+
+
+@formula
+def _room(loss: int, batch: Batch, size: int, anchored: bool) -> float:
+    """Turn scores into residuals, and return the most that a step may promise to gain.
+
+    A loss cannot fall below 0; and a pull towards the anchor must not carry the scores past it.
+    """
+    room = 4.0 * _residuals(loss, batch.scores[:size], batch)
+    if anchored:
+        _residuals(loss, batch.before[:size], batch)
+        room = 0.0
+        for row in range(size):
+            for k in range(batch.scores.shape[1]):
+                batch.scores[row, k] -= batch.before[row, k]
+                room += abs(1.5 * batch.scores[row, k] * batch.moved[row, k])
+    return room / size
+
+
+@kernel
+def walk(
+    loss: int, rows: Rows, model: Model, anchor: Anchor, pace: Pace, order: np.ndarray, batch: Batch
+) -> float:
+    """Step through the rows in `order`. Returns the weight that it added to the sums.
 
     A sparse coefficient is `scale` times the stored one, so that the penalty shrinks them all at
     once. Its sum over the steps is `mass` times it, plus the number stored beside it.
     """
-    x, table, border = rows.sparse, model.table, model.border
-    (outputs, width), most = border.shape, pace.batch_size
-    tile, scores = np.ones((most, width)), np.empty((most, outputs))
-    targets, weights = np.empty((most, rows.targets.shape[1])), np.empty(most)
+    table, border, most, anchored = model.table, model.border, pace.batch_size, anchor.scores.size > 0
+    outputs, width = border.shape
     gradient, direction = np.empty(width), np.empty((outputs, width))
-    reach, own = np.zeros(most), np.zeros(outputs)
-    scale, mass, averaged, met = 1.0, 0.0, 0.0, 0.0
-    for batch in range((order.size + most - 1) // most):
-        start, last = batch * most, order.size - 1
+    scale, mass, averaged, count = 1.0, 0.0, 0.0, pace.first_batch
+    for start in range(0, order.size, most):
         size = min(most, order.size - start)
-        for row in range(size):
-            i, later = order[start + row], order[min(start + row + _AHEAD, last)]
-            _load_row(rows, i, later, tile[row])
-            if x.starts.size:
-                _fetch_sparse(x, order[min(start + row + 1, last)], later)
-                reach[row] = _sparse_scores(x, i, table, own)
-            for k in range(outputs):
-                u = scale * own[k] + (rows.offset[i, k] if rows.offset.size else 0.0)
-                for j in range(uint64(width)):
-                    u += tile[row, j] * border[k, j]
-                scores[row, k] = u
-            for k in range(targets.shape[1]):
-                targets[row, k] = rows.targets[i, k]
-            weights[row] = rows.weights[i] * rows.unit
-        if outputs == 1:
-            value = scalar_residuals(loss, scores[:size, 0], targets[:, 0], weights)
-        else:
-            value = vector_residuals(loss, scores[:size], targets, weights)
-        met += value
-        slope = _border_direction(model, tile, scores[:size], gradient, direction)
-        count = pace.first_batch + batch
+        _load(rows, model, anchor, scale, order, start, size, batch)
+        room, residuals = _room(loss, batch, size, anchored), batch.scores[:size]
+        slope = _border_direction(model, anchor.border, batch.tile, residuals, gradient, direction)
         step = pace.step / np.sqrt(1.0 + pace.decay * count)
-        if pace.guarded:  # a loss cannot fall below 0, so no step may promise much more than that
+        if pace.guarded:
             for row in range(size):
                 for k in range(outputs):
-                    slope += reach[row] * (scores[row, k] / size) ** 2
-            step *= size / most
-            if step * slope * size > 4.0 * value:
-                step = 4.0 * value / (slope * size)
+                    slope += batch.reach[row] * (residuals[row, k] / size) ** 2
+            step *= size / most  # a short batch is noisier
+            if step * slope > room:
+                step = room / slope
+        count += 1
         for k in range(outputs):
             for j in range(uint64(width)):
-                border[k, j] -= step * direction[k, j]
-                model.border_sum[k, j] += (count + 1) * border[k, j]
+                border[k, j] -= step * (direction[k, j] + anchor.drift[k, j])
+                model.border_sum[k, j] += count * border[k, j]
         scale *= 1.0 - step * model.sparse_penalty
         if not 1e-4 < abs(scale) < 1e4:
             _settle(table, outputs, scale, mass)
             scale, mass = 1.0, 0.0
-        for row in range(size if x.starts.size else 0):
-            i = order[start + row]
-            _sparse_step(x, i, table, scores[row], step / (size * scale), weights[row], mass)
-        mass += (count + 1) * scale
-        averaged += count + 1
-    _settle(table, outputs, scale, mass)
-    return met, averaged
+        for row in range(size if rows.sparse.starts.size else 0):
+            weight = batch.weights[row]
+            _sparse_step(
+                rows.sparse, order[start + row], table, residuals[row], step / (size * scale),
+                weight, mass, weight * anchored,
+            )  # fmt: skip
+        mass += 0.0 if anchored else count * scale
+        averaged += count
+    if not anchored:
+        _settle(table, outputs, scale, mass)
+    return averaged

@@ -133,7 +133,7 @@ def solve_by_gradient(objective: Objective, start: np.ndarray | None, trace: Tra
     return gap.ending(point, outcome)
 
 
-def first_theta(objective: Objective, start: np.ndarray | None, scale: bool) -> np.ndarray:
+def first_theta(objective: Objective, start: np.ndarray | None, scale: bool | None) -> np.ndarray:
     if start is not None:
         return start
     return objective.null_model() if scale else np.zeros(objective.shape)

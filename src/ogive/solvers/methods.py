@@ -16,41 +16,50 @@ class GD:
 
     With no `step`, each one is chosen from the last two gradients. With `scale`, it descends as
     if the columns were standardised; without, it starts at 0 and takes the columns as they are.
+    A `step` alone therefore gives the textbook's iterates: `scale` is on only if there is none.
     """
 
     name: ClassVar[str] = "gd"
     step: float | None = None
-    scale: bool = True
+    scale: bool | None = None
 
     def __post_init__(self) -> None:
         check_step(self.step)
+        _fill(self, scale=self.step is None)
 
 
 @dataclass(frozen=True)
 class SGD:
     """Stochastic gradient descent on mini-batches. `solver="sgd"` is `SGD()`.
 
+    A `step` alone gives the textbook's method: constant, with no scaling and no averaging.
     docs/gradient-descent.md describes each option.
     """
 
     name: ClassVar[str] = "sgd"
     step: float | None = None
-    scale: bool = True
-    schedule: str = "adaptive"
+    scale: bool | None = None
+    schedule: str | None = None
     batch_size: int | None = None
-    average: bool = True
+    average: bool | None = None
     shuffle: bool = True
     validation: float = 0.0
     patience: int = 5
 
     def __post_init__(self) -> None:
         check_step(self.step)
+        chosen = self.step is None
+        _fill(self, scale=chosen, average=chosen, schedule="adaptive" if chosen else "constant")
         if self.schedule not in SCHEDULES:
             raise InputError(f"schedule must be one of {SCHEDULES}, not {self.schedule!r}")
         if self.batch_size is not None:
             _check_count(self.batch_size, "batch_size")
         _check_count(self.patience, "patience")
         check_number(self.validation, "validation", 0, 0.9)
+
+
+def _fill(method: Any, **defaults: Any) -> None:
+    vars(method).update({k: v for k, v in defaults.items() if getattr(method, k) is None})
 
 
 def check_step(step: Any) -> None:

@@ -16,7 +16,7 @@ from ogive.sources.memory import MemorySource
 
 MAX_DECORRELATED = 1024  # dense columns; more are only scaled
 _SAMPLE = 256  # rows that show which sparse columns are nearly full
-KAPPA = 10.0
+KAPPA = 30.0
 
 
 class Layout:
@@ -25,7 +25,7 @@ class Layout:
     Its place among the sparse columns stays, with a coefficient of 0.
     """
 
-    def __init__(self, block: Block, intercept: bool, scale: bool) -> None:
+    def __init__(self, block: Block, intercept: bool, scale: bool | None) -> None:
         design = block.design
         self.n_dense = design.n_dense
         self.lifted = _full_columns(design) if scale and design.sparse else np.empty(0, int)

@@ -43,7 +43,11 @@ def _run(epochs: "_Epochs", trace: Trace, held_out: "_HeldOut | None") -> tuple[
     while True:
         before, step = epochs.best_value, epochs.step
         point = epochs.advance()
-        if point is None:
+        if adaptive and epochs.since_best:  # the epoch is undone
+            gain, point = before - point.value, epochs.best()
+        elif point.value <= BLOW_UP * epochs.first_value + 1e-300:
+            gain = before - point.value
+        else:
             return epochs.best(), Outcome.STEP_TOO_LARGE
         trace.iterations += 1
         outcome = trace.record(objective, point, epochs.walker.last_step(step))
@@ -54,15 +58,13 @@ def _run(epochs: "_Epochs", trace: Trace, held_out: "_HeldOut | None") -> tuple[
         slowed = before - point.value < 0.02 * gap.size(point) or epochs.is_tall
         if not held_out:
             outcome = gap.verdict(point, slowed and (epochs.is_tall or not outcome)) or outcome
-        if outcome is Outcome.OUT_OF_ITERATIONS and (held_out or adaptive):
-            return held_out.best if held_out else epochs.best(), outcome
         if outcome:
-            return point, outcome
+            return held_out.best if held_out else point, outcome
         stuck = epochs.since_best > 20 + trace.iterations / 2 and trace.settings.max_iter is None
         if stuck:
             return epochs.best(), Outcome.STALLED if adaptive else Outcome.STEP_TOO_LARGE
         if adaptive:
-            epochs.adapt(point, before)
+            epochs.adapt(gain)
 
 
 class _Epochs:
@@ -87,7 +89,7 @@ class _Epochs:
         self.first_value = gap.null_value if is_null else objective.at(theta).value
         self.best_value = self._scaled_at = self.first_value
         self._best: Point | None = None
-        self.since_best, self._met = 0, 0.0
+        self.since_best, self._gain = 0, math.inf
 
     def _rescale(self, curvatures: np.ndarray | float, every: int = 1) -> None:
         sizes = Sizes.of(self.walker.block, curvatures, every)
@@ -99,23 +101,15 @@ class _Epochs:
     def best(self) -> Point:
         return self._best or self.objective.at(self._first)
 
-    def advance(self) -> Point | None:
-        """One epoch, and the point that it gives; None if the steps blew up."""
-        objective, walker = self.objective, self.walker
-        self._met = walker.walk(self.step, self.random)
-        objective.passes += 1
-        point = objective.at(
-            self._theta(walker.average() if self.method.average else walker.last())
-        )
-        if not point.value < BLOW_UP * self.first_value + 1e-300:
-            if not self.adaptive or self.step < 1e-300:
-                return None
-            walker.move_to(*objective.uncentred(self.best().theta))
-            walker.forget()
-            self.step /= 100
-            return self.advance()
+    def advance(self) -> Point:
+        """One epoch, and the point that it gives."""
+        walker = self.walker
+        walker.walk(self.step, self.random)
+        self.objective.passes += 1
+        averaged = self.method.average and not walker.anchor.scores.size
+        point = self.objective.at(self._theta(walker.average() if averaged else walker.last()))
         self.since_best += 1
-        if point.value <= self.best_value:
+        if point.value < self.best_value:
             self._best, self.best_value, self.since_best = point, point.value, 0
         return point
 
@@ -125,23 +119,19 @@ class _Epochs:
             return coef
         return np.vstack([coef, intercept + objective.centre @ coef[: objective.n_dense]])
 
-    def adapt(self, point: Point, before: float) -> None:
-        """Halve the step when its noise hides the progress, and raise it when there is little."""
-        objective, walker = self.objective, self.walker
-        gain = before - point.value
-        penalty = 0.5 * float(np.vdot(objective.penalty * point.theta, point.theta))
-        noise = self._met - (point.value - penalty)
-        allowed = self.gap.allowed_error * self.gap.size(point)
-        if gain < 0 or (gain < 0.1 * noise and noise > allowed):
-            self.step /= 2
-        elif noise < gain and self.step < walker.stable_step():
-            self.step *= 1.5
-        bends = not objective.loss.is_squared and point.value < 0.7 * self._scaled_at
+    def adapt(self, gain: float) -> None:
+        """Go on from the best point: with shorter steps after a loss, longer after a slow gain."""
+        objective, walker, point = self.objective, self.walker, self.best()
+        bends = not objective.loss.is_squared and point.value < BEND * self._scaled_at
         if self.method.scale and walker.block.design.n_dense and (bends or self._sampled):
             self._rescale(self._curvatures(point))
             self._scaled_at = point.value
-            self.step = min(self.step, walker.stable_step())
-        walker.forget()
+        if not gain > 0:
+            self.step /= 2 if gain > -point.value else 10
+        elif gain > SLOW * self._gain:
+            self.step = min(GROW * self.step, TOP * walker.stable_step())
+        self._gain = gain if gain > 0 else math.inf
+        walker.anchor_at(objective, point)
 
     def _curvatures(self, point: Point) -> np.ndarray | float:
         """Each row's own, but never so little that a row on the wrong side would throw the fit."""
@@ -182,3 +172,5 @@ class _HeldOut:
         if loss <= self.least:
             self.best, self.least = point, loss
         return self.waited >= self.patience
+
+BEND,SLOW,GROW,TOP=.7,.3,1.3,2

@@ -8,13 +8,14 @@ from ogive.core import storage
 from ogive.core.block import Block
 from ogive.kernels import stochastic as kernels
 from ogive.kernels.stochastic import COEF, RATE, SHARE
-from ogive.objective.objective import Coefficients, Objective
+from ogive.objective.objective import Coefficients, Objective, Point
 from ogive.solvers.methods import SGD
 from ogive.solvers.scaling import Layout, Sizes, plain_rates, scaled_rates
 
 _NO_ROWS = storage.pack([], [], np.empty(0, np.uint32), np.empty(0), 0)
 _WORK_A_CALL = 4e8  # Ctrl-C waits for a kernel to return
 _DECAY = 0.01
+FIRST=0.5
 RELAXATIONS = 30  # with more in all the rows seen, tall data gains only noise
 
 
@@ -41,6 +42,7 @@ class Walker:
         self.border, self.border_sum = np.zeros((2, outputs, design.n_dense + 1))
         self.table = np.zeros((len(self.penalties[1]), COEF + 2 * outputs))
         self.batches, self.averaged = 0, 0.0
+        self.anchor = kernels.Anchor(np.empty((0, outputs)), *np.zeros((2, *self.border.shape)))
         # A batch of dense rows must repay the product with the inverse.
         self.batch_size = method.batch_size or (
             max(design.n_dense // 2, 1) if design.sparse else min(max(design.n_dense, 8), 128)
@@ -49,15 +51,16 @@ class Walker:
     def rescale(self, sizes: Sizes, doubt: float) -> None:
         border_penalty, penalty = (np.where(p < math.inf, p, 0) for p in self.penalties)
         # Shrinking all sparse coefficients at once is the textbook's step, but needs one rate.
-        at_once = not self.method.scale and penalty.size and penalty.min() == penalty.max()
+        plain = not self.method.scale and self.method.schedule != "adaptive"
+        at_once = plain and penalty.size and penalty.min() == penalty.max()
         if self.method.scale:
             self.rates = scaled_rates(sizes, self.penalties, doubt)
         else:
             self.rates = plain_rates(sizes, self.penalties)
         self.table[:, RATE] = self.rates.sparse
+        self.rarity = sizes.weight / np.maximum(sizes.columns[:, 1], 1e-100 * sizes.weight)
         if not at_once:
-            presence = np.maximum(sizes.columns[:, 1], 1e-100 * sizes.weight)
-            np.divide(penalty * sizes.weight, presence, out=self.table[:, SHARE])
+            np.multiply(penalty, self.rarity, out=self.table[:, SHARE])
         self.model = kernels.Model(
             self.border, self.border_sum, border_penalty, self.rates.border,
             self.table, float(penalty[0]) if at_once else 0.0,
@@ -71,25 +74,30 @@ class Walker:
         if self.method.step:
             return self.method.step
         quiet = RELAXATIONS * self.batch_size / n_rows if self.method.scale else math.inf
-        return min(0.5 * self.stable_step(), quiet)
+        return min(FIRST * self.stable_step(), quiet)
 
-    def walk(self, step: float, random: np.random.Generator) -> float:
-        """Visit every row once. Returns the mean loss that the steps met."""
-        method, size, met = self.method, self.batch_size, 0.0
+    def walk(self, step: float, random: np.random.Generator) -> None:
+        """Visit every row once."""
+        method, size = self.method, int(self.batch_size)
         order = random.permutation(self.visited) if method.shuffle else self.visited
         guarded = method.step is None or method.schedule == "adaptive"
         if not guarded:
             size = min(size, len(order))
+        room, (outputs, width) = min(size, len(order)), self.border.shape
+        batch = kernels.Batch(
+            np.ones((room, width)), *np.zeros((3, room, outputs)),
+            np.zeros((room, self.block.targets.shape[1])), *np.zeros((2, room)),
+        )  # fmt: skip
         calls = self.block.design.work(self.loss.n_outputs) / _WORK_A_CALL
         length = size * math.ceil(len(order) / size / max(calls, 1))
         for start in range(0, len(order), length):
             part = order[start : start + length]
             decay = _DECAY * (method.schedule == "decaying")
-            pace = kernels.Pace(float(step), decay, int(size), self.batches, guarded)
-            loss, averaged = kernels.walk(self.loss.code, self.rows, self.model, pace, part)
-            met, self.averaged = met + loss, self.averaged + averaged
+            pace = kernels.Pace(float(step), decay, size, self.batches, guarded)
+            self.averaged += kernels.walk(
+                self.loss.code, self.rows, self.model, self.anchor, pace, part, batch
+            )
             self.batches += math.ceil(len(part) / size)
-        return met / len(order)
 
     def last_step(self, step: float) -> float:
         decay = _DECAY * (self.method.schedule == "decaying")
@@ -101,9 +109,22 @@ class Walker:
         self.table[:, COEF : COEF + len(intercept)] = coef[layout.n_dense :]
         self.table[layout.lifted, COEF:] = 0
 
-    def forget(self) -> None:
-        """Start the average anew."""
-        self.border_sum[:] = self.table[:, COEF + len(self.border) :] = self.averaged = 0
+    def anchor_at(self, objective: Objective, point: Point) -> None:
+        """Go to a point, and from there on let batches estimate only the change in its gradient."""
+        layout, coef = self.layout, point.theta[: objective.n_columns]
+        self.move_to(*objective.uncentred(point.theta))
+        assert objective.source.resident
+        scores = objective.source.resident.scores(*objective.split(point.theta))
+        objective.passes += 0.5
+        gradient, last = objective.split(point.gradient)
+        shift = np.append(objective.centre, np.zeros(len(layout.lifted))) - layout.centre
+        border = np.vstack([layout.border_of(gradient) + shift[:, None] * last, last]).T
+        inverse = self.rates.border
+        drift = border * inverse if len(inverse) == 1 else border @ inverse
+        self.anchor = kernels.Anchor(scores, self.border.copy(), np.ascontiguousarray(drift))
+        beside = self.table[:, COEF + len(last) :]
+        np.multiply(gradient[layout.n_dense :], self.rarity[:, None], out=beside)
+        beside -= self.table[:, SHARE, None] * coef[layout.n_dense :]
 
     def last(self) -> Coefficients:
         return self._coefficients(self.border, self.table[:, COEF : COEF + len(self.border)], 1)
