@@ -28,7 +28,9 @@ class _Cache(FunctionCache):
         return loaded if loaded is not None and loaded.signature.args == tuple(sig) else None
 
 
-def _compiler(*, entry: bool, sums: bool, inline: bool = False) -> Callable[[Any], Any]:
+def _compiler(
+    *, entry: bool, sums: bool, inline: bool = False, counted: bool = True
+) -> Callable[[Any], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
         compiled = numba.njit(  # type: ignore[call-overload]
             function,
@@ -37,6 +39,7 @@ def _compiler(*, entry: bool, sums: bool, inline: bool = False) -> Callable[[Any
             fastmath={"contract", "reassoc"} if sums else False,
             forceinline=inline,
             no_cfunc_wrapper=True,
+            _nrt=counted,
             no_cpython_wrapper=not entry,
         )
         if entry:
@@ -61,6 +64,12 @@ summing_helper = _compiler(entry=False, sums=True)
 
 formula = _compiler(entry=False, sums=False, inline=True)
 """A scalar helper that is always inlined: a loop with a call in it does not vectorise."""
+
+bare_kernel = _compiler(entry=True, sums=False, counted=False)
+"""A kernel that allocates nothing, and so need not count references to arrays in its loops."""
+
+bare_helper = _compiler(entry=False, sums=False, inline=True, counted=False)
+"""An inlined helper of such a kernel."""
 
 uint64: Any = np.uint64
 """An unsigned index needs no test for a negative one, so its loop can vectorise."""

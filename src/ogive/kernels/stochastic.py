@@ -10,7 +10,7 @@ import numpy as np
 
 from ogive.kernels.dense import DenseRows
 from ogive.kernels.intrinsics import prefetch
-from ogive.kernels.jit import formula, helper, kernel, summing_helper, uint64
+from ogive.kernels.jit import bare_helper, bare_kernel, kernel, summing_helper, uint64
 from ogive.kernels.losses import scalar_residuals, vector_residuals
 from ogive.kernels.sparse import SparseRows, value_at
 
@@ -41,6 +41,8 @@ class Batch(NamedTuple):
     targets: np.ndarray
     weights: np.ndarray
     reach: np.ndarray
+    gradient: np.ndarray
+    direction: np.ndarray
 
 
 class Model(NamedTuple):
@@ -85,7 +87,7 @@ def add_column_sizes(x: SparseRows, weights: np.ndarray, out: np.ndarray) -> Non
             out[x.columns[t], 1] += weights[i]
 
 
-@formula
+@bare_helper
 def _load_row(rows: Rows, i: int, later: int, out: np.ndarray) -> None:
     """Copy a centred dense row, and send for one that comes later."""
     x = rows.dense
@@ -103,7 +105,7 @@ def _load_row(rows: Rows, i: int, later: int, out: np.ndarray) -> None:
             out[j] = x.data[uint64(i + j * x.column_step)] - x.centre[j]
 
 
-@formula
+@bare_helper
 def _fetch_sparse(x: SparseRows, following: int, later: int) -> None:
     prefetch(x.starts, later)
     prefetch(x.ends, later)
@@ -112,7 +114,7 @@ def _fetch_sparse(x: SparseRows, following: int, later: int) -> None:
         prefetch(x.columns, t)
 
 
-@helper
+@bare_helper
 def _sparse_scores(x: SparseRows, i: int, table: np.ndarray, out: np.ndarray) -> float:
     """Write a row's scores. Returns how far a unit step along the row would move them."""
     reach = 0.0
@@ -134,14 +136,18 @@ def _sparse_scores(x: SparseRows, i: int, table: np.ndarray, out: np.ndarray) ->
     return reach
 
 
-@helper
+@bare_helper
 def _sparse_step(
-    x: SparseRows, i: int, table: np.ndarray, residual: np.ndarray, step: float, weight: float,
-    mass: float, pull: float,
+    x: SparseRows, i: int, following: int, table: np.ndarray, residual: np.ndarray, step: float,
+    weight: float, mass: float, pull: float,
 ) -> None:  # fmt: skip
     """The penalty is taken at the end of the step, where no step is long enough to overshoot."""
     outputs, first = uint64(residual.size), residual[0]
+    ahead, end = x.starts[following], x.ends[following]
     for t in range(x.starts[i], x.ends[i]):
+        if ahead < end:  # this row's columns are in cache, so memory is free to fetch the next's
+            prefetch(table, x.columns[ahead] * table.shape[1])
+            ahead += uint64(1)
         value, column = value_at(x, t), x.columns[t]
         rate, share = step * table[column, RATE], weight * table[column, SHARE]
         rate /= 1.0 + rate * share
@@ -158,36 +164,31 @@ def _sparse_step(
                 table[column, own + outputs] = beside + mass * change
 
 
-@summing_helper
-def _border_direction(
-    model: Model, origin: np.ndarray, tile: np.ndarray, residuals: np.ndarray,
-    gradient: np.ndarray, out: np.ndarray,
-) -> float:  # fmt: skip
-    """Write inverse @ (X'(prediction - y) / size + penalty). Returns the loss's slope along it."""
-    size, width, slope = residuals.shape[0], uint64(gradient.size), 0.0
+@bare_helper
+def _border_direction(model: Model, origin: np.ndarray, batch: Batch, size: int) -> float:
+    """Set the direction, inverse @ (X'(prediction - y) / size + penalty), and return its slope."""
+    gradient, out = batch.gradient, batch.direction
+    width, slope = uint64(gradient.size), 0.0
     for k in range(out.shape[0]):
         for j in range(width):
             gradient[j] = model.border_penalty[j] * (model.border[k, j] - origin[k, j])
         for row in range(size):
-            residual = residuals[row, k] / size
+            residual = batch.scores[row, k] / size
             for j in range(width):
-                gradient[j] += residual * tile[row, j]
+                gradient[j] += residual * batch.tile[row, j]
         if model.inverse.shape[0] == 1:
             for j in range(width):
                 out[k, j] = model.inverse[0, j] * gradient[j]
         else:
             for j in range(width):
-                total = 0.0
-                for other in range(width):
-                    total += model.inverse[j, other] * gradient[other]
-                out[k, j] = total
+                out[k, j] = _dot(model.inverse[j], gradient)
         for j in range(width):
-            shrinkage = model.border_penalty[j] * (model.border[k, j] - origin[k, j])
-            slope += out[k, j] * (gradient[j] - shrinkage)
+            gradient[j] -= model.border_penalty[j] * (model.border[k, j] - origin[k, j])
+        slope += _dot(out[k], gradient)
     return slope
 
 
-@formula
+@bare_helper
 def _settle(table: np.ndarray, outputs: int, scale: float, mass: float) -> None:
     """Bring the stored coefficients and sums up to date."""
     for j in range(table.shape[0]):
@@ -196,7 +197,7 @@ def _settle(table: np.ndarray, outputs: int, scale: float, mass: float) -> None:
             table[j, k] *= scale
 
 
-@formula
+@bare_helper
 def _load(
     rows: Rows, model: Model, anchor: Anchor, scale: float, order: np.ndarray, start: int,
     size: int, batch: Batch,
@@ -207,7 +208,7 @@ def _load(
         i, later = order[start + row], order[min(start + row + _AHEAD, last)]
         _load_row(rows, i, later, batch.tile[row])
         if x.starts.size:
-            _fetch_sparse(x, order[min(start + row + 1, last)], later)
+            _fetch_sparse(x, order[min(start + row + 2, last)], later)
             batch.reach[row] = _sparse_scores(x, i, model.table, batch.scores[row])
         for k in range(border.shape[0]):
             u = scale * batch.scores[row, k] if x.starts.size else 0.0
@@ -230,14 +231,14 @@ def _dot(left: np.ndarray, right: np.ndarray) -> float:
     return total
 
 
-@formula
+@bare_helper
 def _residuals(loss: int, scores: np.ndarray, batch: Batch) -> float:
     if scores.shape[1] == 1:
-        return scalar_residuals(loss, scores.reshape(-1), batch.targets.reshape(-1), batch.weights)
+        return scalar_residuals(loss, scores[:, 0], batch.targets[:, 0], batch.weights)
     return vector_residuals(loss, scores, batch.targets, batch.weights)
 
 
-@formula
+@bare_helper
 def _room(loss: int, batch: Batch, size: int, anchored: bool) -> float:
     """Turn scores into residuals, and return the most that a step may promise to gain.
 
@@ -254,7 +255,7 @@ def _room(loss: int, batch: Batch, size: int, anchored: bool) -> float:
     return room / size
 
 
-@kernel
+@bare_kernel
 def walk(
     loss: int, rows: Rows, model: Model, anchor: Anchor, pace: Pace, order: np.ndarray, batch: Batch
 ) -> float:
@@ -265,13 +266,12 @@ def walk(
     """
     table, border, most, anchored = model.table, model.border, pace.batch_size, anchor.scores.size > 0
     outputs, width = border.shape
-    gradient, direction = np.empty(width), np.empty((outputs, width))
     scale, mass, averaged, count = 1.0, 0.0, 0.0, pace.first_batch
     for start in range(0, order.size, most):
         size = min(most, order.size - start)
         _load(rows, model, anchor, scale, order, start, size, batch)
         room, residuals = _room(loss, batch, size, anchored), batch.scores[:size]
-        slope = _border_direction(model, anchor.border, batch.tile, residuals, gradient, direction)
+        slope = _border_direction(model, anchor.border, batch, size)
         step = pace.step / np.sqrt(1.0 + pace.decay * count)
         if pace.guarded:
             for row in range(size):
@@ -283,7 +283,7 @@ def walk(
         count += 1
         for k in range(outputs):
             for j in range(uint64(width)):
-                border[k, j] -= step * (direction[k, j] + anchor.drift[k, j])
+                border[k, j] -= step * (batch.direction[k, j] + anchor.drift[k, j])
                 model.border_sum[k, j] += count * border[k, j]
         scale *= 1.0 - step * model.sparse_penalty
         if not 1e-4 < abs(scale) < 1e4:
@@ -291,8 +291,9 @@ def walk(
             scale, mass = 1.0, 0.0
         for row in range(size if rows.sparse.starts.size else 0):
             weight = batch.weights[row]
+            following = order[min(start + row + size, order.size - 1)]
             _sparse_step(
-                rows.sparse, order[start + row], table, residuals[row], step / (size * scale),
+                rows.sparse, order[start + row], following, table, residuals[row], step / (size * scale),
                 weight, mass, weight * anchored,
             )  # fmt: skip
         mass += 0.0 if anchored else count * scale

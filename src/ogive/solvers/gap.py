@@ -55,10 +55,10 @@ class Gap:
         return self._measured_at - self.optimum <= reach
 
     def measure(self, point: Point) -> None:
-        objective = self.objective
+        objective, passes = self.objective, self.objective.passes
         direction, gap = self._newton_step(point)
         self.optimum, self._measured_at = point.value - _CAUTION * gap, point.value
-        self._due = 1.5 * objective.passes
+        self._due = max(1.2 * passes, 2 * objective.passes - passes)
         suspect = self.may_separate and self.error(point) <= _NEAR
         if suspect and objective.movement(direction) > Newton.trusted_movement:
             # A small gain from a long step: an outlier, or classes that separate. Go and see.

@@ -65,7 +65,9 @@ def _adaptive(
 
     Short steps remove the steep directions from the gradient; a long one then crosses the rest.
     """
-    step, length = 1.0, 0.0
+    size, pull = np.abs(point.theta).max() or 1, np.abs(scaling(point)(point.gradient)).max() or 1
+    step = max(1.0, float(1e-6 * size / pull))  # long enough to show in floating point
+    length, is_convex = 0.0, True
     short: deque[float] = deque(maxlen=5)
     while not (outcome := watch(point, length)):
         scaled = scaling(point)
@@ -81,7 +83,9 @@ def _adaptive(
             short.append(length * bend / (float(np.vdot(change, scaled(change))) or bend))
             step = long if short[-1] > 0.9 * long else min(short)
         else:
-            step = 4 * length
+            step, is_convex = 4 * length, is_convex and bend == 0
+        if not is_convex:  # a leap could land in another valley
+            step = min(step, 2 * length)
         point = after
     return point, outcome
 

@@ -16,7 +16,9 @@ from ogive.sources.memory import MemorySource
 
 MAX_DECORRELATED = 1024  # dense columns; more are only scaled
 _SAMPLE = 256  # rows that show which sparse columns are nearly full
-KAPPA = 30.0
+# Under a penalty the optimum is a sum of rows, and steps along rows find it soonest. So only sparse
+# columns whose curvature is this many times their penalty are scaled much.
+_ALIKE = 30
 
 
 class Layout:
@@ -81,12 +83,19 @@ class Sizes(NamedTuple):
             every, gram = 1, _gram(rows)
         columns = np.zeros((design.n_columns - design.n_dense, 2))
         if design.sparse:
-            add_column_sizes(design.sparse, weights, columns)
+            columns = MemorySource(block).reduce(_column_sizes, size=columns.size // 2)
             columns[:, 0] *= bent.sum() / weights.sum()
         return cls(design.n_rows // every, float(weights.sum()), gram, columns)
 
     def plus(self, other: "Sizes") -> "Sizes":
         return Sizes(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))  # type: ignore[operator]
+
+
+def _column_sizes(block: Block) -> np.ndarray:
+    design = block.design
+    sizes = np.zeros((design.n_columns - design.n_dense, 2))
+    add_column_sizes(design.sparse, block.weights, sizes)
+    return sizes
 
 
 def _gram(rows: Block) -> np.ndarray:
@@ -120,7 +129,7 @@ def scaled_rates(sizes: Sizes, penalties: tuple[np.ndarray, np.ndarray], doubt: 
     An infinite penalty marks a coefficient that stays where it is.
     """
     gram, squares = sizes.gram / sizes.weight, sizes.columns[:, 0] / sizes.weight
-    sparse = _reciprocal(squares + KAPPA * penalties[1])
+    sparse = _reciprocal(squares + _ALIKE * penalties[1])
     trace = float(sparse @ squares)
     largest = 1 + float(sparse @ (squares * sizes.columns[:, 1])) / sizes.weight
     if len(gram) == 1:

@@ -122,14 +122,14 @@ class _Epochs:
     def adapt(self, gain: float) -> None:
         """Go on from the best point: with shorter steps after a loss, longer after a slow gain."""
         objective, walker, point = self.objective, self.walker, self.best()
-        bends = not objective.loss.is_squared and point.value < BEND * self._scaled_at
+        bends = not objective.loss.is_squared and point.value < 0.85 * self._scaled_at
         if self.method.scale and walker.block.design.n_dense and (bends or self._sampled):
             self._rescale(self._curvatures(point))
             self._scaled_at = point.value
         if not gain > 0:
             self.step /= 2 if gain > -point.value else 10
-        elif gain > SLOW * self._gain:
-            self.step = min(GROW * self.step, TOP * walker.stable_step())
+        elif gain > 0.2 * self._gain:
+            self.step = min(1.4 * self.step, 3 * walker.stable_step())
         self._gain = gain if gain > 0 else math.inf
         walker.anchor_at(objective, point)
 
@@ -172,5 +172,3 @@ class _HeldOut:
         if loss <= self.least:
             self.best, self.least = point, loss
         return self.waited >= self.patience
-
-BEND,SLOW,GROW,TOP=.7,.3,1.3,2

@@ -15,7 +15,6 @@ from ogive.solvers.scaling import Layout, Sizes, plain_rates, scaled_rates
 _NO_ROWS = storage.pack([], [], np.empty(0, np.uint32), np.empty(0), 0)
 _WORK_A_CALL = 4e8  # Ctrl-C waits for a kernel to return
 _DECAY = 0.01
-FIRST=0.5
 RELAXATIONS = 30  # with more in all the rows seen, tall data gains only noise
 
 
@@ -40,7 +39,7 @@ class Walker:
         )
         self.penalties[1][layout.lifted] = math.inf
         self.border, self.border_sum = np.zeros((2, outputs, design.n_dense + 1))
-        self.table = np.zeros((len(self.penalties[1]), COEF + 2 * outputs))
+        self.table = _aligned_zeros(len(self.penalties[1]), COEF + 2 * outputs)
         self.batches, self.averaged = 0, 0.0
         self.anchor = kernels.Anchor(np.empty((0, outputs)), *np.zeros((2, *self.border.shape)))
         # A batch of dense rows must repay the product with the inverse.
@@ -74,7 +73,9 @@ class Walker:
         if self.method.step:
             return self.method.step
         quiet = RELAXATIONS * self.batch_size / n_rows if self.method.scale else math.inf
-        return min(FIRST * self.stable_step(), quiet)
+        # With more columns than rows, curvature soon falls far below its greatest.
+        is_wide = len(self.table) > n_rows and self.method.scale
+        return min((2 if is_wide else 0.5) * self.stable_step(), quiet)
 
     def walk(self, step: float, random: np.random.Generator) -> None:
         """Visit every row once."""
@@ -87,6 +88,7 @@ class Walker:
         batch = kernels.Batch(
             np.ones((room, width)), *np.zeros((3, room, outputs)),
             np.zeros((room, self.block.targets.shape[1])), *np.zeros((2, room)),
+            np.zeros(width), np.zeros((outputs, width)),
         )  # fmt: skip
         calls = self.block.design.work(self.loss.n_outputs) / _WORK_A_CALL
         length = size * math.ceil(len(order) / size / max(calls, 1))
@@ -139,3 +141,10 @@ class Walker:
         np.multiply(sparse, 1 / count, out=coef[split:])
         coef[:split], coef[split + layout.lifted] = border[:split], border[split:-1]
         return coef, border[-1] - layout.centre @ border[:-1]
+
+
+def _aligned_zeros(n_rows: int, width: int) -> np.ndarray:
+    """Zeros that start a line of cache, so that no short row lies across two."""
+    room = np.zeros(n_rows * width + 8)
+    first = -room.ctypes.data % 64 // 8
+    return room[first : first + n_rows * width].reshape(n_rows, width)
