@@ -119,9 +119,14 @@ def one_pass():
     X, y = bag.fit_transform(*train), train[1]
     ours = ogive.LogisticRegression(C=10, solver="sgd", max_iter=1)
     timed(lambda: ours.fit(X, y))
-    seconds, accuracy = best_time(lambda: ours.fit(X, y)), ours.score(bag.transform(test[0]), test[1])
+    seconds, accuracy = (
+        best_time(lambda: ours.fit(X, y)),
+        ours.score(bag.transform(test[0]), test[1]),
+    )
     assert accuracy >= 0.905
     theirs, their_accuracy = vowpal_wabbit(train, test)
-    note = f"{accuracy:.1%} accurate, against {their_accuracy:.1%}; the peer's time includes parsing"
+    note = (
+        f"{accuracy:.1%} accurate, against {their_accuracy:.1%}; the peer's time includes parsing"
+    )
     work = "one SGD pass over IMDB bigrams, naive Bayes weights"
     return Result(work, 2, seconds, {"Vowpal Wabbit": theirs}, passes_floor(X, 2), note)

@@ -17,7 +17,9 @@ def problem(loss, n_rows=300, n_columns=6, *, raw=False, density=1.0, seed=0):
     X *= random.random(X.shape) < density
     scores = X @ random.normal(size=(n_columns, 3)) / np.sqrt(n_columns * density)
     if raw:
-        X = (X + (density == 1) * random.uniform(-30, 30, n_columns)) * np.logspace(-2, 5, n_columns)
+        X = (X + (density == 1) * random.uniform(-30, 30, n_columns)) * np.logspace(
+            -2, 5, n_columns
+        )
     y = {
         "squared": 50 + scores[:, 0] + random.normal(size=n_rows),
         "logistic": (scores[:, 0] + random.logistic(size=n_rows) > 0.5).astype(int),

@@ -264,7 +264,12 @@ def walk(
     A sparse coefficient is `scale` times the stored one, so that the penalty shrinks them all at
     once. Its sum over the steps is `mass` times it, plus the number stored beside it.
     """
-    table, border, most, anchored = model.table, model.border, pace.batch_size, anchor.scores.size > 0
+    table, border, most, anchored = (
+        model.table,
+        model.border,
+        pace.batch_size,
+        anchor.scores.size > 0,
+    )
     outputs, width = border.shape
     scale, mass, averaged, count = 1.0, 0.0, 0.0, pace.first_batch
     for start in range(0, order.size, most):
