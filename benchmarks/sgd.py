@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.linear_model import SGDClassifier
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import ogive
 from benchmarks import data
@@ -14,7 +14,7 @@ from benchmarks.engine import log_objective
 from benchmarks.harness import Result, best_time, passes_floor, row, timed
 
 CLOSE = 0.005
-EPOCHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+EPOCHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 
 
 def peer_settings(X):
@@ -27,7 +27,7 @@ def peer_settings(X):
     yield {"learning_rate": "constant", "eta0": 0.01 / square}
 
 
-def fastest_peer(X, y, C, excess):
+def fastest_peer(X, y, C, excess, give_up):
     """The least time over settings and epochs. If none gets close, the longest that one ran."""
     best, longest = np.inf, 0.0
     for settings in peer_settings(X):
@@ -41,7 +41,7 @@ def fastest_peer(X, y, C, excess):
             gap, longest = excess(peer), max(longest, seconds)
             if gap <= CLOSE:
                 best = min(best, seconds, timed(lambda peer=peer: peer.fit(X, y))[0])
-            if gap <= CLOSE or seconds > min(best, 1.5) or (epochs > 4 and gap > 0.9 * last_gap):
+            if gap <= CLOSE or seconds > min(best, give_up) or (epochs > 4 and gap > last_gap):
                 break
             last_gap = gap
     return min(best, longest), best < np.inf
@@ -59,12 +59,12 @@ def to_half_a_percent(work, X, y, C, standardised=None):
     seconds, report = best_time(lambda: ours.fit(X, y)), ours.report_
     optimum = report.objective / (1 + excess(ours))
     there = next(step for step in report.history if step.objective <= (1 + CLOSE) * optimum)
-    note = f"{report.iterations} epochs; there after {there.iteration}, "
+    note = f"within 0.5% after epoch {there.iteration} of {report.iterations}, "
     note += f"at {there.seconds / report.seconds:.0%} of the time"
     if standardised is None:
-        theirs, arrived = fastest_peer(X, y, C, excess)
+        theirs, arrived = fastest_peer(X, y, C, excess, 3 * seconds)
     else:
-        theirs, arrived = fastest_peer(standardised, y, C, excess_on(standardised))
+        theirs, arrived = fastest_peer(standardised, y, C, excess_on(standardised), 1.0)
     name = "SGDClassifier, tuned" + ("" if arrived else ", given up short of 0.5%")
     return Result(work, 3, seconds, {name: theirs}, passes_floor(X, report.passes), note)
 
@@ -74,6 +74,13 @@ def dense():
     X, y = data.classification(1_000_000, 50, raw_units=True)
     work = "SGD to 0.5%, 1M x 50, raw units (standardised for the peer)"
     return to_half_a_percent(work, X, y, 1.0, StandardScaler().fit_transform(X))
+
+
+@row("sgd-sparse-categories")
+def sparse_categories():
+    factors, y = data.flights()
+    X = OneHotEncoder().fit_transform(factors)
+    return to_half_a_percent("SGD to 0.5%, 327k flights, 6 factors as CSR", X, y, 1.0)
 
 
 @row("sgd-sparse-tfidf")

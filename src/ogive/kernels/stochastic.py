@@ -49,7 +49,7 @@ class Model(NamedTuple):
     """`border` is (K, dense columns + 1). Its gradient is multiplied by `inverse`.
 
     That is a matrix, or one row for a diagonal. A sparse column pays its penalty in the rows that
-    hold it, a SHARE in each, or else all pay `sparse_penalty` at every step.
+    hold it, a SHARE in each, or else all pay `sparse_penalty` at every step. `flat` views `table`.
     """
 
     border: np.ndarray
@@ -57,6 +57,7 @@ class Model(NamedTuple):
     border_penalty: np.ndarray
     inverse: np.ndarray
     table: np.ndarray
+    flat: np.ndarray
     sparse_penalty: float
 
 
@@ -115,15 +116,15 @@ def _fetch_sparse(x: SparseRows, following: int, later: int) -> None:
 
 
 @bare_helper
-def _sparse_scores(x: SparseRows, i: int, table: np.ndarray, out: np.ndarray) -> float:
+def _sparse_scores(x: SparseRows, i: int, model: Model, out: np.ndarray) -> float:
     """Write a row's scores. Returns how far a unit step along the row would move them."""
-    reach = 0.0
+    table, flat, reach = model.table, model.flat, 0.0
     if out.size == 1:
         total = 0.0
         for t in range(x.starts[i], x.ends[i]):
-            value, column = value_at(x, t), x.columns[t]
-            total += value * table[column, COEF]
-            reach += value * value * table[column, RATE]
+            value, first = value_at(x, t), x.columns[t] * uint64(COEF + 2)
+            total += value * flat[first + uint64(COEF)]
+            reach += value * value * flat[first + uint64(RATE)]
         out[0] = total
         return reach
     for k in range(out.size):
@@ -138,30 +139,24 @@ def _sparse_scores(x: SparseRows, i: int, table: np.ndarray, out: np.ndarray) ->
 
 @bare_helper
 def _sparse_step(
-    x: SparseRows, i: int, following: int, table: np.ndarray, residual: np.ndarray, step: float,
-    weight: float, mass: float, pull: float,
+    x: SparseRows, i: int, following: int, flat: np.ndarray, outputs: int, residual: np.ndarray,
+    step: float, weight: float, mass: float, pull: float,
 ) -> None:  # fmt: skip
     """The penalty is taken at the end of the step, where no step is long enough to overshoot."""
-    outputs, first = uint64(residual.size), residual[0]
     ahead, end = x.starts[following], x.ends[following]
     for t in range(x.starts[i], x.ends[i]):
+        width = uint64(COEF) + outputs + outputs
         if ahead < end:  # this row's columns are in cache, so memory is free to fetch the next's
-            prefetch(table, x.columns[ahead] * table.shape[1])
+            prefetch(flat, x.columns[ahead] * width)
             ahead += uint64(1)
-        value, column = value_at(x, t), x.columns[t]
-        rate, share = step * table[column, RATE], weight * table[column, SHARE]
+        value, first = value_at(x, t), x.columns[t] * width
+        rate, share = step * flat[first + uint64(RATE)], weight * flat[first + uint64(SHARE)]
         rate /= 1.0 + rate * share
-        if outputs == 1:
-            coef, beside = table[column, COEF], table[column, COEF + 1]
-            change = rate * (first * value + share * coef + pull * beside)
-            table[column, COEF], table[column, COEF + 1] = coef - change, beside + mass * change
-        else:
-            for k in range(outputs):
-                own = uint64(COEF) + k
-                coef, beside = table[column, own], table[column, own + outputs]
-                change = rate * (residual[k] * value + share * coef + pull * beside)
-                table[column, own] = coef - change
-                table[column, own + outputs] = beside + mass * change
+        for k in range(outputs):
+            own = first + uint64(COEF) + k
+            coef, beside = flat[own], flat[own + outputs]
+            change = rate * (residual[k] * value + share * coef + pull * beside)
+            flat[own], flat[own + outputs] = coef - change, beside + mass * change
 
 
 @bare_helper
@@ -209,7 +204,7 @@ def _load(
         _load_row(rows, i, later, batch.tile[row])
         if x.starts.size:
             _fetch_sparse(x, order[min(start + row + 2, last)], later)
-            batch.reach[row] = _sparse_scores(x, i, model.table, batch.scores[row])
+            batch.reach[row] = _sparse_scores(x, i, model, batch.scores[row])
         for k in range(border.shape[0]):
             u = scale * batch.scores[row, k] if x.starts.size else 0.0
             u += _dot(batch.tile[row], border[k]) + (rows.offset[i, k] if rows.offset.size else 0.0)
@@ -264,13 +259,8 @@ def walk(
     A sparse coefficient is `scale` times the stored one, so that the penalty shrinks them all at
     once. Its sum over the steps is `mass` times it, plus the number stored beside it.
     """
-    table, border, most, anchored = (
-        model.table,
-        model.border,
-        pace.batch_size,
-        anchor.scores.size > 0,
-    )
-    outputs, width = border.shape
+    table, border, most = model.table, model.border, pace.batch_size
+    (outputs, width), anchored = border.shape, anchor.scores.size > 0
     scale, mass, averaged, count = 1.0, 0.0, 0.0, pace.first_batch
     for start in range(0, order.size, most):
         size = min(most, order.size - start)
@@ -295,12 +285,13 @@ def walk(
             _settle(table, outputs, scale, mass)
             scale, mass = 1.0, 0.0
         for row in range(size if rows.sparse.starts.size else 0):
-            weight = batch.weights[row]
-            following = order[min(start + row + size, order.size - 1)]
-            _sparse_step(
-                rows.sparse, order[start + row], following, table, residuals[row], step / (size * scale),
-                weight, mass, weight * anchored,
-            )  # fmt: skip
+            i, following = order[start + row], order[min(start + row + size, order.size - 1)]
+            weight, length = batch.weights[row], step / (size * scale)
+            rest = residuals[row], length, weight, mass, weight * anchored
+            if outputs == 1:  # as a constant, it lets the compiler drop the inner loop
+                _sparse_step(rows.sparse, i, following, model.flat, uint64(1), *rest)
+            else:
+                _sparse_step(rows.sparse, i, following, model.flat, uint64(outputs), *rest)
         mass += 0.0 if anchored else count * scale
         averaged += count
     if not anchored:

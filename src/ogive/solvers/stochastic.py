@@ -32,7 +32,10 @@ def solve_stochastically(objective: Objective, start: np.ndarray | None, trace: 
     if not trace.limit:
         return gap.ending(training.at(theta), Outcome.OUT_OF_ITERATIONS)
     with np.errstate(over="ignore", invalid="ignore"):  # a step may be too large
-        point, outcome = _run(_Epochs(training, method, theta, gap, random), trace, held_out)
+        epochs = _Epochs(training, method, theta, gap, random)
+        if trace.settings.max_iter is None and start is None:
+            epochs.shorten_first()
+        point, outcome = _run(epochs, trace, held_out)
     if held_out:
         objective.passes += training.passes
     return gap.ending(point, outcome)
@@ -89,7 +92,7 @@ class _Epochs:
         self.first_value = gap.null_value if is_null else objective.at(theta).value
         self.best_value = self._scaled_at = self.first_value
         self._best: Point | None = None
-        self.since_best, self._gain = 0, math.inf
+        self.since_best, self._gain, self._count = 0, math.inf, 0
 
     def _rescale(self, curvatures: np.ndarray | float, every: int = 1) -> None:
         sizes = Sizes.of(self.walker.block, curvatures, every)
@@ -98,14 +101,23 @@ class _Epochs:
         self._sampled = every > 1
         self.walker.rescale(sizes, 1e-4 if self._sampled else 1e-9)
 
+    def shorten_first(self) -> None:
+        """On tall data a part of the rows is likely to do: m of them err by about size / 2m."""
+        n_rows = len(self.walker.visited)
+        count = int(1 / (1 / n_rows + self.gap.allowed_error / (4 * self.objective.size))) + 10_000
+        if self.adaptive and self.method.shuffle and count < 0.6 * n_rows:
+            self._count, self.step = count, self.walker.first_step(count)
+
     def best(self) -> Point:
         return self._best or self.objective.at(self._first)
 
     def advance(self) -> Point:
         """One epoch, and the point that it gives."""
         walker = self.walker
-        walker.walk(self.step, self.random)
-        self.objective.passes += 1
+        walker.walk(self.step, self.random, self._count)
+        self.objective.passes += self._count / len(walker.visited) if self._count else 1
+        if self._count:
+            self._count, self.step = 0, walker.first_step(len(walker.visited))
         averaged = self.method.average and not walker.anchor.scores.size
         point = self.objective.at(self._theta(walker.average() if averaged else walker.last()))
         self.since_best += 1

@@ -16,6 +16,7 @@ from ogive.solvers.report import Outcome, Report, Settings, Solution, Step
 from ogive.solvers.scaling import Layout, Sizes, greatest_curvature
 from ogive.solvers.walker import Walker
 
+_MEMORY = 30_000  # rows; the step that suits so many follows a drift and is not too noisy
 _HISTORY = 1000  # lines kept of a stream that may never end
 
 
@@ -48,7 +49,7 @@ def learn(
         from_mean = method.scale and objective.loss.is_squared
         before = start or objective.uncentred(first_theta(objective, None, from_mean))
         walker.move_to(*(_mix(before, 1, stream.lead, 1) if stream.lead else before))
-        step = walker.first_step(stream.n_rows if method.schedule == "adaptive" else 1)
+        step = walker.first_step(stream.n_rows if method.schedule == "adaptive" else _MEMORY)
         walker.walk(step, np.random.default_rng([settings.seed, count]))
         model, lead, averaged = walker.last(), None, stream.averaged + walker.averaged
         if method.average:

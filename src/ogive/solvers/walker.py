@@ -15,7 +15,7 @@ from ogive.solvers.scaling import Layout, Sizes, plain_rates, scaled_rates
 _NO_ROWS = storage.pack([], [], np.empty(0, np.uint32), np.empty(0), 0)
 _WORK_A_CALL = 4e8  # Ctrl-C waits for a kernel to return
 _DECAY = 0.01
-RELAXATIONS = 30  # with more in all the rows seen, tall data gains only noise
+_RELAXATIONS = 30  # with more in all the rows seen, tall data gains only noise
 
 
 class Walker:
@@ -62,7 +62,7 @@ class Walker:
             np.multiply(penalty, self.rarity, out=self.table[:, SHARE])
         self.model = kernels.Model(
             self.border, self.border_sum, border_penalty, self.rates.border,
-            self.table, float(penalty[0]) if at_once else 0.0,
+            self.table, self.table.reshape(-1), float(penalty[0]) if at_once else 0.0,
         )  # fmt: skip
 
     def stable_step(self) -> float:
@@ -72,24 +72,22 @@ class Walker:
         """A step for a fit that will have seen so many rows."""
         if self.method.step:
             return self.method.step
-        quiet = RELAXATIONS * self.batch_size / n_rows if self.method.scale else math.inf
+        quiet = _RELAXATIONS * self.batch_size / n_rows if self.method.scale else math.inf
         # With more columns than rows, curvature soon falls far below its greatest.
         is_wide = len(self.table) > n_rows and self.method.scale
         return min((2 if is_wide else 0.5) * self.stable_step(), quiet)
 
-    def walk(self, step: float, random: np.random.Generator) -> None:
-        """Visit every row once."""
+    def walk(self, step: float, random: np.random.Generator, count: int = 0) -> None:
+        """Visit every row once, or `count` rows drawn at random."""
         method, size = self.method, int(self.batch_size)
-        order = random.permutation(self.visited) if method.shuffle else self.visited
+        if count:
+            order = random.choice(self.visited, count, replace=False)
+        else:
+            order = random.permutation(self.visited) if method.shuffle else self.visited
         guarded = method.step is None or method.schedule == "adaptive"
         if not guarded:
             size = min(size, len(order))
-        room, (outputs, width) = min(size, len(order)), self.border.shape
-        batch = kernels.Batch(
-            np.ones((room, width)), *np.zeros((3, room, outputs)),
-            np.zeros((room, self.block.targets.shape[1])), *np.zeros((2, room)),
-            np.zeros(width), np.zeros((outputs, width)),
-        )  # fmt: skip
+        batch = self._room_for(min(size, len(order)))
         calls = self.block.design.work(self.loss.n_outputs) / _WORK_A_CALL
         length = size * math.ceil(len(order) / size / max(calls, 1))
         for start in range(0, len(order), length):
@@ -100,6 +98,15 @@ class Walker:
                 self.loss.code, self.rows, self.model, self.anchor, pace, part, batch
             )
             self.batches += math.ceil(len(part) / size)
+
+    def _room_for(self, size: int) -> kernels.Batch:
+        outputs, width = self.border.shape
+        scores, before, moved = np.zeros((3, size, outputs))
+        return kernels.Batch(
+            np.ones((size, width)), scores, before, moved,
+            np.zeros((size, self.block.targets.shape[1])), np.zeros(size), np.zeros(size),
+            np.zeros(width), np.zeros((outputs, width)),
+        )  # fmt: skip
 
     def last_step(self, step: float) -> float:
         decay = _DECAY * (self.method.schedule == "decaying")
