@@ -162,3 +162,10 @@ def test_chunks_of_frames_with_categories_and_named_classes():
     assert np.abs(model.predict_proba(frame) - best.predict_proba(frame)).max() < 0.05
     whole = ogive.LogisticRegression(solver="sgd").fit(frame, y)
     assert whole.report_.objective < 1.005 * best.report_.objective
+
+
+@pytest.mark.parametrize(("solver", "promise"), [("gd", 1e-5), ("sgd", 5e-3)])
+def test_an_outlier_does_not_make_the_optimum_seem_near(solver, promise):
+    X, y = problem("logistic", 12, 12, seed=97)
+    X[3] *= 1e4
+    assert excess("logistic", estimator("logistic", solver=solver).fit(X, y), X, y) < promise

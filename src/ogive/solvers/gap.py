@@ -13,6 +13,7 @@ from ogive.solvers.newton import Newton, exact_rule
 from ogive.solvers.report import Ending, Outcome, Settings, Trace
 
 _CAUTION = 1.2
+_CHEAP = 1e6  # elements in a pass
 _NEAR = 0.05  # a quadratic model that promises less than this share is believed
 
 
@@ -59,13 +60,23 @@ class Gap:
         direction, gap = self._newton_step(point)
         self.optimum, self._measured_at = point.value - _CAUTION * gap, point.value
         self._due = max(1.2 * passes, 2 * objective.passes - passes)
-        suspect = self.may_separate and self.error(point) <= _NEAR
-        if suspect and objective.movement(direction) > Newton.trusted_movement:
-            # A small gain from a long step: an outlier, or classes that separate. Go and see.
-            trace = Trace(Settings(max_iter=100), 1e-9)
+        if self.error(point) <= _NEAR and self._is_suspect(direction):
+            trace = Trace(Settings(max_iter=100), max(self.allowed_error / 20, 1e-12))
             ending = descend(objective, exact_rule(objective), point, trace)
             self.optimum = self._measured_at = ending.value
             self.separated = ending.outcome is Outcome.SEPARATED
+
+    def _is_suspect(self, direction: np.ndarray) -> bool:
+        """Whether Newton's method must be followed to its end to learn where that is.
+
+        A row on the flat side of its loss, an outlier or one of a separated class, hides what
+        is left to gain. The step then moves its score by 1 or more.
+        """
+        objective = self.objective
+        if objective.loss.is_squared:
+            return False
+        strict = self.may_separate or Costs(objective).work < _CHEAP
+        return objective.movement(direction) > (Newton.trusted_movement if strict else 0.9)
 
     def _newton_step(self, point: Point) -> tuple[np.ndarray, float]:
         objective, costs = self.objective, Costs(self.objective)

@@ -51,10 +51,12 @@ def _full_columns(design: Design) -> np.ndarray:
     """Those in most rows, if they are a large part of X: the commonest words of a text are not."""
     sample = design.take(slice(None, None, max(design.n_rows // _SAMPLE, 1)))
     assert sample.sparse
+    few = sample.n_rows < 20  # too few to tell which columns are common
+    if few and sample.sparse.n_columns <= 128:
+        return np.arange(sample.sparse.n_columns)
     rows = storage.to_scipy(sample.sparse)
     columns, places, counts = np.unique(rows.indices, return_inverse=True, return_counts=True)
     squares = np.bincount(places, np.square(rows.data, dtype=float), len(columns))
-    few = sample.n_rows < 20
     full = counts > (0.9 if few else 0.25) * sample.n_rows
     return columns[full & (squares[full].sum() > 0.3 * squares.sum())].astype(int)
 

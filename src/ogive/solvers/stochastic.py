@@ -93,6 +93,7 @@ class _Epochs:
         self.best_value = self._scaled_at = self.first_value
         self._best: Point | None = None
         self.since_best, self._gain, self._count = 0, math.inf, 0
+        self._epochs = 0
 
     def _rescale(self, curvatures: np.ndarray | float, every: int = 1) -> None:
         sizes = Sizes.of(self.walker.block, curvatures, every)
@@ -134,7 +135,9 @@ class _Epochs:
     def adapt(self, gain: float) -> None:
         """Go on from the best point: with shorter steps after a loss, longer after a slow gain."""
         objective, walker, point = self.objective, self.walker, self.best()
-        bends = not objective.loss.is_squared and point.value < 0.85 * self._scaled_at
+        self._epochs += 1
+        overdue = self._epochs % 10 == 0
+        bends = not objective.loss.is_squared and (overdue or point.value < 0.85 * self._scaled_at)
         if self.method.scale and walker.block.design.n_dense and (bends or self._sampled):
             self._rescale(self._curvatures(point))
             self._scaled_at = point.value
@@ -146,7 +149,10 @@ class _Epochs:
         walker.anchor_at(objective, point)
 
     def _curvatures(self, point: Point) -> np.ndarray | float:
-        """Each row's own, but never so little that a row on the wrong side would throw the fit."""
+        """Each row's own, with a floor while rows may yet change sides.
+
+        The floor sinks, or an outlier that is safely classified would shorten the steps for ever.
+        """
         objective, loss = self.objective, self.objective.loss
         block = objective.source.resident
         if loss.is_squared or not block:
@@ -156,7 +162,7 @@ class _Epochs:
         own = bent.weights
         if loss.is_softmax:
             own = (bent.targets * (1 - bent.targets)).sum(axis=1) / (loss.n_outputs - 1)
-        return own + 0.1 * own.mean()
+        return own + 0.1 ** (1 + self._epochs / 10) * own.mean()
 
 
 class _HeldOut:
