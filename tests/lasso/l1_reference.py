@@ -7,8 +7,8 @@ from scipy.special import expit, logsumexp, softmax
 LOSSES = ["squared", "logistic", "softmax"]
 
 
-def columns(kind, rng):
-    n, p = (40, 150) if kind == "wide" else (200, 24)
+def columns(kind, rng, shape=None):
+    n, p = shape or ((40, 150) if kind == "wide" else (200, 24))
     X = rng.standard_normal((n, p))
     if kind == "collinear":
         X[:, 1::2] = X[:, ::2] + 1e-5 * X[:, 1::2]

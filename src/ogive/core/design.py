@@ -139,10 +139,17 @@ class Design:
         return value, gradient
 
     def transposed(self, values: np.ndarray) -> np.ndarray:
-        """[X, 1]'values: the gradient of least squares at 0, with -values as its targets."""
-        zeros = np.zeros((self.n_columns + 1, values.shape[1]))
-        targets, ones = frozen(-values), frozen(np.ones(self.n_rows))
-        return self.sweep(zeros[:-1], zeros[-1], None, SQUARED, targets, ones)[1]
+        """[X, 1]'values."""
+        values, split = _writable(values), self.n_dense
+        out = np.zeros((self.n_columns + 1, values.shape[1]))
+        out[-1] = np.einsum("ik->k", values)
+        if split:
+            sums = np.zeros((values.shape[1], split))
+            dense_kernels.add_transposed(self.dense_rows, _writable(values.T), sums)
+            out[:split] = sums.T
+        if self.sparse:
+            sparse_kernels.add_transposed(self.sparse, values, out[split:-1], False)
+        return out
 
     def moments(self, weights: np.ndarray) -> np.ndarray:
         """Z'weights and (Z * Z)'weights, stacked, for Z = [X, 1] and (n, K) weights."""

@@ -141,6 +141,23 @@ def vector_pass(
     return total, residual_sum
 
 
+@kernel
+def add_transposed(x: DenseRows, r: np.ndarray, out: np.ndarray) -> None:
+    """out += r X for a few vectors r, a patch of X at a time, which stays in cache for them all."""
+    by_rows = x.column_step == 1
+    height, width = (8, 512) if by_rows else (512, 8)
+    zeros, none = np.zeros(height), np.int64(0)
+    for start in range(0, x.n_rows, height):
+        for left in range(0, x.centre.size, width):
+            first, centre = start * x.row_step + left * x.column_step, x.centre[left : left + width]
+            for k in range(len(r)):
+                own, sums = r[k, start : start + height], out[k, left : left + width]
+                if by_rows:
+                    _add_multiples(x.data, first, x.row_step, centre, zeros, own, sums, none, none)
+                else:
+                    _add_dots(x.data, first, x.column_step, zeros, centre, own, sums, none, none)
+
+
 @helper
 def _load_tile(x: DenseRows, start: int, stop: int, tile: np.ndarray) -> None:
     """Copy centred rows into a flat float64 tile, in the same memory order."""

@@ -42,11 +42,12 @@ class Costs:
         eigenvectors = 12 * (self.factorisation(self.width) + self.factorisation(self._classes))
         return 2 / every + self.gram(every) + eigenvectors
 
-    def sampling(self, cost: float) -> int:
+    def sampling(self, cost: float, width: int = 0) -> int:
         """How thinly to sample for a matrix of this cost: a third of a pass, or 25 rows a column.
 
         Sparse columns are rare by nature, so a sample would miss them.
         """
         if self._sparse or self.work < 20 * _CALL:
             return 1
-        return max(1, min(int(3 * cost), self.n_rows // (25 * self.width + 1000))) - 1 | 1
+        rows = 25 * (width or self.width) + 1000
+        return max(1, min(int(3 * cost), self.n_rows // rows)) - 1 | 1

@@ -9,10 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from ogive.core import storage
 from ogive.core.block import Block
 from ogive.core.columns import select
+from ogive.core.design import Design
+from ogive.objective.costs import Costs
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective
+from ogive.objective.restriction import NormalEquations
+
+MAX_UNITS = 4096  # the side of the largest matrix: 0.13 GB, and as much for its factor
+_GRAM_EPOCHS = 100  # about what coordinate descent spends while one matrix would last
 
 
 def by_unit(objective: Objective, array: np.ndarray) -> np.ndarray:
@@ -29,6 +36,8 @@ def hessian_among(
     objective: Objective, theta: np.ndarray, units: np.ndarray, every: int, dtype: Any
 ) -> np.ndarray:
     """Without the penalty, from one row in `every`. `units` is sorted."""
+    if isinstance(objective.source, NormalEquations):
+        return objective.source.sums[np.ix_(units, units)] / objective.census.total_weight
     if objective.loss.is_softmax:
         task = partial(_softmax_hessian, *np.divmod(units, objective.shape[1]), dtype)
     else:
@@ -48,17 +57,67 @@ def _softmax_hessian(rows: np.ndarray, classes: np.ndarray, dtype: Any, block: B
     columns = np.unique(rows[rows < block.design.n_columns])
     design, places = select(block.design, columns), columns.searchsorted(rows)
     shares, weights = block.targets, block.weights
-    out = np.zeros((len(rows), len(rows)))
-    length = max(256, 2**21 // len(rows))
-    for part, tile in design.tiles():
-        rooted = (shares[part] * np.sqrt(weights[part, None])).astype(dtype)
-        for start in range(0, len(tile), length):
-            spread = tile[start : start + length].astype(dtype).take(places, axis=1)
-            spread *= rooted[start : start + length].take(classes, axis=1)
-            out -= spread.T @ spread
+    n_dense, n_own = places.searchsorted([design.n_dense, design.n_columns])
+    out = np.zeros((len(rows) + 1,) * 2)
+    length = max(256, 2**20 // (n_dense + len(rows) - n_own + 1))
+    for part in (slice(start, start + length) for start in range(0, design.n_rows, length)):
+        spread = _spread(design.take(part), shares[part], places[:n_own], classes[:n_own])
+        out -= spread.gram(weights[part], shares[part].take(classes[n_own:], axis=1), dtype)
+    kept = np.arange(len(out)) != n_own  # the intercepts are the border, after a column of ones
+    out = out[np.ix_(kept, kept)]
     for k in np.unique(classes):
         own = np.flatnonzero(classes == k)
         rest = shares[:, :k].sum(axis=1) + shares[:, k + 1 :].sum(axis=1)  # 1 - q_k would cancel
         alone = Block(design, shares, weights * shares[:, k] * rest)
         out[np.ix_(own, own)] = _scalar_hessian(places[own], dtype, alone)
     return out
+
+
+def _spread(design: Design, shares: np.ndarray, places: np.ndarray, classes: np.ndarray) -> Design:
+    """One column for each unit: its column of X, times the probability of its class."""
+    split = places.searchsorted(design.n_dense)
+    dense = (design.dense - design.centre).take(places[:split], axis=1)
+    dense *= shares.take(classes[:split], axis=1)
+    if not design.sparse:
+        return Design(dense, None)
+    matrix = storage.to_scipy(design.sparse)[:, places[split:] - design.n_dense]
+    rows = np.arange(design.n_rows).repeat(np.diff(matrix.indptr))
+    matrix.data = matrix.data * shares[rows, classes[split:][matrix.indices]]
+    return Design(dense, storage.from_scipy(matrix))
+
+
+def gram_work(objective: Objective, count: int) -> float:
+    """The work of forming and factorising the Hessian among this many units."""
+    matrix = count**3 / 200 + 60 * count**2
+    if isinstance(objective.source, NormalEquations):
+        return matrix
+    (dense, stored), work = _row_sizes(objective, count), Costs(objective).work
+    row = dense * (2 + dense / 80) + stored * (2 * stored + dense / 4)
+    if objective.loss.is_softmax:  # its columns are copied, and each class takes a look of its own
+        row, work = row + 4 * dense + 30 * stored, 10 * work + 3e5 * objective.shape[1]
+    return matrix + work + objective.census.n_rows * row
+
+
+def gram_epochs(objective: Objective, count: int) -> float:
+    """That work in epochs of coordinate descent, which runs on one core."""
+    dense, stored = _row_sizes(objective, count)
+    epoch = objective.census.n_rows * (3 * dense + 6 * stored) * (1 + objective.loss.is_softmax)
+    return gram_work(objective, count) / (epoch + 1e5)
+
+
+def _row_sizes(objective: Objective, count: int) -> tuple[float, float]:
+    """About how many of these units are dense, and how many of the others occur in a row."""
+    census, share = objective.census, count / objective.shape[0]
+    intercepts = objective.shape[1] if objective.loss.is_softmax else 1
+    return objective.n_dense * share + intercepts, census.n_stored / census.n_rows * max(share, 1)
+
+
+def suits_gram(objective: Objective, count: int) -> bool:
+    return count <= MAX_UNITS and gram_epochs(objective, count) <= _GRAM_EPOCHS
+
+
+def most_pressing(pressure: np.ndarray, count: int) -> np.ndarray:
+    """The sorted places of the `count` largest entries."""
+    if count >= len(pressure):
+        return np.arange(len(pressure))
+    return np.sort(np.argpartition(-pressure, count)[:count])

@@ -2,6 +2,7 @@
 
 from ogive.plots.fitted import decision_boundary, fitted_curve
 from ogive.plots.inference import coefficients, diagnostics
+from ogive.plots.paths import path
 from ogive.plots.training import contours, loss_curves
 from ogive.plots.validation import validation_curve
 
@@ -12,5 +13,6 @@ __all__ = [
     "diagnostics",
     "fitted_curve",
     "loss_curves",
+    "path",
     "validation_curve",
 ]

@@ -18,6 +18,14 @@ def axes(ax: Any = None, size: tuple[float, float] = (6.4, 4.2)) -> Any:
     return ax
 
 
+def alpha_scale(ax: Any, alphas: Any) -> None:
+    """A logarithmic x axis for rising penalties, with room for one of 0."""
+    if alphas[0] > 0:
+        ax.set_xscale("log")
+    else:
+        ax.set_xscale("symlog", linthresh=min(alphas[alphas > 0], default=1))
+
+
 def literal(text: Any) -> str:
     """Users' text as a label: matplotlib would read what stands between two $ as a formula."""
     return str(text).replace("$", r"\$")

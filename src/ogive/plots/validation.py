@@ -3,7 +3,7 @@
 from typing import Any
 
 from ogive.errors import InputError
-from ogive.plots.canvas import axes, literal
+from ogive.plots.canvas import alpha_scale, axes, literal
 
 
 def validation_curve(model: Any, *, ax: Any = None) -> Any:
@@ -19,10 +19,7 @@ def validation_curve(model: Any, *, ax: Any = None) -> Any:
     ax.fill_between(alphas, values - errors, values + errors, color="C0", alpha=0.2, linewidth=0)
     ax.plot(alphas, values, ".-", color="C0")
     ax.axvline(chosen, color="C3", linestyle="--", label=f"chosen: {chosen:.3g}")
-    if alphas[0] > 0:
-        ax.set_xscale("log")
-    else:
-        ax.set_xscale("symlog", linthresh=min(alphas[alphas > 0], default=1))
+    alpha_scale(ax, alphas)
     ax.set(xlabel="alpha", ylabel=f"held-out {literal(measure)}")
     ax.legend()
     return ax

@@ -5,6 +5,7 @@ however collinear the columns are. The factor is kept, and follows that set as i
 """
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 from scipy.linalg.lapack import dpotrf
 
 from ogive.kernels import quadratic as kernels
@@ -17,7 +18,7 @@ class ActiveSet:
 
     def __init__(self, matrix: np.ndarray) -> None:
         self.matrix, self.ridge = matrix, np.zeros(len(matrix))
-        self.root, self.order = np.empty(matrix.shape), np.empty(len(matrix), np.intp)
+        self.root, self.order = np.zeros(matrix.shape), np.empty(len(matrix), np.intp)
         self.size = 0
         # Where columns are dependent, this makes the step long, and a 0 then cuts it short.
         self.damping = 1e-13
@@ -51,17 +52,24 @@ class ActiveSet:
         whole = self.matrix.diagonal()[active] + self.ridge[active]
         return float((self.root.diagonal()[: self.size] ** 2 / whole).min(initial=1))
 
-    def learn(self, step: np.ndarray, change: np.ndarray) -> None:
-        """The BFGS update: make the matrix map this step to this change of the gradient."""
-        expected = self.matrix @ step
+    def learn(self, step: np.ndarray, change: np.ndarray, scale: float) -> bool:
+        """Scale the matrix, then make it map the step to the gradient's change (BFGS).
+
+        False if the two disagree so much that the matrix is of no more use.
+        """
+        expected = scale * (self.matrix @ step)
         seen, assumed = step @ change, step @ expected
-        if not 1e-3 * assumed < seen < 1e3 * assumed:
-            return
+        if not 0.1 * assumed < seen < 10 * assumed:
+            return False
         pair = np.array([change / np.sqrt(seen), expected / np.sqrt(assumed)])
-        self.matrix += pair.T @ (pair * [[1], [-1]])
+        dgemm(1.0, pair.T, pair * [[1], [-1]], scale, self.matrix.T, overwrite_c=True)
+        if scale != 1:
+            self.root[: self.size, : self.size] *= np.sqrt(scale)
+            self.size *= not self.ridge.any()
         for vector, sign in zip(pair, (1.0, -1.0), strict=True):
             own = vector[self.order[: self.size]]
             self.size *= kernels.change_by_square(self.root, 0, self.size, own, sign)
+        return True
 
     def _include(self, wanted: np.ndarray) -> None:
         """Bring these coordinates into the factor: one by one or, if many are new, afresh."""

@@ -94,4 +94,5 @@ def _is_local(
     """Whether the quadratic model behind the gap holds over the whole step."""
     if objective.loss.is_squared or objective.convexity_bound(point.gradient) <= gap:
         return True
-    return objective.movement(direction) <= rule.trusted_movement
+    limit = rule.trusted_movement
+    return limit == np.inf or objective.movement(direction) <= limit

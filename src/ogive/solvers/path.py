@@ -1,14 +1,18 @@
 """Solutions along a sequence of penalties, each started from those before it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sized
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 
 from ogive.core.columns import select
+from ogive.core.memory import require_bytes
 from ogive.core.parallel import serial_blas
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Coefficients, Objective
-from ogive.solvers.report import Settings, Solution
+from ogive.solvers.report import Settings, Solution, Trace, promised_error
+from ogive.solvers.screening import Screen
 from ogive.solvers.solve import solve
 
 _LEAST_L1_RATIO = 1e-3  # below, the model is still far from 0 long after its first column enters
@@ -37,16 +41,51 @@ def follow(
     start: Coefficients | None = None,
 ) -> Iterator[Solution]:
     """Solve at each alpha in turn, on demand. Falling alphas are the fastest order."""
-    for alpha in alphas:
-        solution = solve(objective.with_alpha(float(alpha)), settings, start)
-        start = solution.coef, solution.intercept
-        yield solution
+    settings = settings or Settings()
+    # Only a list can be read ahead: an iterator's next alpha may depend on the last solution.
+    runs = [list(alphas)] if isinstance(alphas, Sized) else ([alpha] for alpha in alphas)
+    screen = None
+    for run in runs:
+        for has_l1, group in groupby(run, lambda alpha: bool(alpha and objective.l1_ratio)):
+            steps = [float(alpha) for alpha in group]
+            if has_l1 and settings.solver == "auto" and objective.l1_factors.any():
+                count = len(steps) if isinstance(alphas, Sized) else 20
+                screen = screen or _first_screen(objective.with_alpha(steps[0]), start, count)
+                for solution in _screened(screen, steps, settings):
+                    start = solution.coef, solution.intercept
+                    yield solution
+                continue
+            for alpha in steps:
+                solution = solve(objective.with_alpha(alpha), settings, start)
+                start = solution.coef, solution.intercept
+                yield solution
+
+
+def _first_screen(objective: Objective, start: Coefficients | None, steps: int) -> Screen:
+    require_bytes(8 * 16 * objective.size, f"a path of {objective.size:,} coefficients")
+    with serial_blas:
+        theta = objective.null_model() if start is None else objective.parameters(*start)
+        return Screen(objective, objective.at(theta), steps)
+
+
+def _screened(screen: Screen, alphas: list[float], settings: Settings) -> Iterator[Solution]:
+    size = screen.objective.n_columns * screen.objective.shape[1]
+    new_trace = partial(Trace, settings, settings.allowed_error(size), promised_error(size))
+    while alphas:
+        solutions = []
+        with serial_blas:
+            for ending, trace, passes in screen.advance(alphas, new_trace):
+                own = screen.objective.with_alpha(alphas.pop(0))
+                own.passes, trace.solver = passes, "proximal-newton"
+                solutions.append(trace.conclude(own, ending))
+        yield from solutions
 
 
 def _entry_threshold(objective: Objective) -> float:
     """The largest gradient, over its factor, at the best model without the penalised columns."""
     factors = objective.l1_factors[: objective.n_columns]
     free, theta = np.flatnonzero(factors == 0), objective.null_model()
+    margin = 1.0
     if len(free) or (objective.intercept and objective.census.n_offset_blocks):
         source = objective.whole.derive(lambda block: block.with_design(select(block.design, free)))
         fitted = solve(
@@ -54,10 +93,11 @@ def _entry_threshold(objective: Objective) -> float:
         )
         coef = np.zeros((objective.n_columns, objective.shape[1]))
         coef[free] = fitted.coef
-        theta = objective.parameters(coef, fitted.intercept)
+        # A fit finds those columns' values only nearly, which must not tip another one in.
+        theta, margin = objective.parameters(coef, fitted.intercept), 1.001
     gradient = objective.with_alpha(0.0).at(theta).gradient[: objective.n_columns]
     objective.require_finite(gradient)
-    return float((np.abs(gradient) / np.where(factors, factors, np.inf)).max(initial=0))
+    return margin * float((np.abs(gradient) / np.where(factors, factors, np.inf)).max(initial=0))
 
 
 def _ridge_range(objective: Objective) -> tuple[float, float]:

@@ -11,13 +11,12 @@ from ogive.errors import ConvergenceWarning, InputError
 from ogive.objective.costs import MAX_FACTOR, Costs
 from ogive.objective.narrowing import narrowed
 from ogive.objective.objective import Coefficients, Objective
-from ogive.solvers import dual, preconditioners
+from ogive.solvers import dual, preconditioners, screening
 from ogive.solvers.gradient import solve_by_gradient
 from ogive.solvers.lbfgs import QuasiNewton
 from ogive.solvers.least_squares import solve_directly
 from ogive.solvers.loop import descend
 from ogive.solvers.newton import Newton, NewtonCG
-from ogive.solvers.proximal import ProximalNewton
 from ogive.solvers.report import (
     Duals,
     Ending,
@@ -75,7 +74,8 @@ def _newton_cg(objective: Objective, start: Start, trace: Trace) -> Ending:
 
 
 def _proximal_newton(objective: Objective, start: Start, trace: Trace) -> Ending:
-    return descend(objective, ProximalNewton(objective), first_point(objective, start), trace)
+    start = start if start is not None else from_sample(objective, Costs(objective))
+    return screening.descend_screened(objective, first_point(objective, start), trace)
 
 
 def _factorable(objective: Objective) -> bool:

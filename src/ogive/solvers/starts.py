@@ -7,6 +7,7 @@ from ogive.objective.objective import Objective, Point
 from ogive.solvers.lbfgs import QuasiNewton
 from ogive.solvers.loop import descend
 from ogive.solvers.newton import Newton
+from ogive.solvers.proximal import ProximalNewton
 from ogive.solvers.report import Settings, Trace
 
 Start = np.ndarray | None
@@ -38,8 +39,13 @@ def from_sample(objective: Objective, costs: Costs) -> Start:
         return None
     noise = sample.size / sample.census.n_rows  # about how far its optimum is from the true one
     trace = Trace(Settings(max_iter=15), noise)
-    rule = QuasiNewton(sample, Costs(sample))
-    ending = descend(sample, rule, good_start(sample, rule, None), trace, rough=True)
+    if sample.has_l1:
+        ending = descend(
+            sample, ProximalNewton(sample), first_point(sample, None), trace, rough=True
+        )
+    else:
+        rule = QuasiNewton(sample, Costs(sample))
+        ending = descend(sample, rule, good_start(sample, rule, None), trace, rough=True)
     objective.passes += sample.passes / every
     return ending.theta
 

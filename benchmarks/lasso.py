@@ -1,0 +1,188 @@
+"""Lasso paths and single L1 fits.
+
+Peers are handed X in the layout that they like (by columns), outside the clock. ogive gets it by
+rows. A fit returns (m, p) coefficients and (m,) intercepts, and its worst step is what counts.
+"""
+
+import functools
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import linear_model
+
+import ogive
+from benchmarks import data
+from benchmarks.harness import GAP, Result, best_time, passes_floor, race, row
+
+STEPS, MIN_RATIO = 50, 0.01
+
+
+def objectives(X, y, loss, alphas, coefs, intercepts):
+    scores = X @ coefs.T + intercepts
+    if loss == "squared":
+        losses = 0.5 * (scores - y[:, None]) ** 2
+    else:
+        losses = np.logaddexp(0, scores) - y[:, None] * scores
+    return losses.mean(axis=0) + alphas * np.abs(coefs).sum(axis=1)
+
+
+def by_columns(X):
+    return sp.csc_matrix(X) if sp.issparse(X) else np.asfortranarray(X)
+
+
+def adelie(X, y, loss, alphas, threads):
+    import adelie as ad
+
+    X, family = by_columns(X), ad.glm.gaussian if loss == "squared" else ad.glm.binomial
+    wrap = ad.matrix.sparse if sp.issparse(X) else ad.matrix.dense
+
+    def fit(tol):
+        state = ad.grpnet(
+            wrap(X, n_threads=threads), family(y), lmda_path=alphas, tol=tol**2, irls_tol=tol**2,
+            early_exit=False, n_threads=threads, progress_bar=False,
+        )  # fmt: skip
+        return state.betas[-len(alphas) :].toarray(), state.intercepts[-len(alphas) :]
+
+    return fit
+
+
+def refitted(make, X, y, alphas, name="alpha"):
+    """One estimator, started at each alpha from its last answer."""
+
+    def fit(tol):
+        model, coefs, intercepts = make(tol), [], []
+        for alpha in alphas:
+            setattr(model, name, alpha if name == "alpha" else 1 / (alpha * len(y)))
+            coefs.append(model.fit(X, y).coef_.ravel().copy())
+            intercepts.append(np.ravel(model.intercept_)[0])
+        return np.array(coefs), np.array(intercepts)
+
+    return fit
+
+
+def skglm(X, y, loss, alphas):
+    import skglm
+
+    kind = skglm.Lasso if loss == "squared" else skglm.SparseLogisticRegression
+    X = by_columns(X)
+    fit = refitted(lambda tol: kind(tol=tol * alphas[-1], warm_start=True), X, y, alphas)
+    kind(alpha=alphas[0] / 2).fit(by_columns(X[:200]), y[:200])  # it compiles on its first call
+    return fit
+
+
+def glum(X, y, loss, alphas):
+    from glum import GeneralizedLinearRegressor
+
+    X = by_columns(X)
+
+    def fit(tol):
+        model = GeneralizedLinearRegressor(
+            family="normal" if loss == "squared" else "binomial", l1_ratio=1, gradient_tol=tol,
+            alpha=list(alphas), alpha_search=True,
+        ).fit(X, y)  # fmt: skip
+        return model.coef_path_, model.intercept_path_
+
+    return fit
+
+
+def liblinear(X, y, alphas):
+    """It penalises the intercept, so that column is scaled up until the penalty is nothing."""
+
+    def make(tol):
+        return linear_model.LogisticRegression(
+            l1_ratio=1, solver="liblinear", tol=tol, intercept_scaling=1e3, max_iter=1000
+        )
+
+    return refitted(make, X, y, alphas, "C")
+
+
+def scikit(X, y, alphas):
+    """Coordinate descent, on the Gram matrix where X is tall."""
+    X, tall = by_columns(X), not sp.issparse(X) and X.shape[0] > X.shape[1]
+
+    def fit(tol):
+        means = np.asarray(X.mean(axis=0)).ravel()
+        options = {"X_offset": means, "X_scale": np.ones(len(means))} if sp.issparse(X) else {}
+        coefs = linear_model.lasso_path(
+            X if options else X - means, y - y.mean(), alphas=alphas, tol=tol, max_iter=10**5,
+            precompute=tall, copy_X=False, **options,
+        )[1].T  # fmt: skip
+        return coefs, y.mean() - coefs @ means
+
+    return fit
+
+
+def peers(X, y, loss, alphas):
+    fits = {f"adelie, {n} threads": adelie(X, y, loss, alphas, n) for n in (2, 1)}
+    if loss == "squared":
+        fits["scikit-learn"] = scikit(X, y, alphas)
+    else:
+        fits["LIBLINEAR"] = liblinear(X, y, alphas)
+    fits["skglm"] = skglm(X, y, loss, alphas)
+    if X.shape[1] <= 2000:  # it forms the Hessian of all columns
+        fits["glum"] = glum(X, y, loss, alphas)
+    return fits
+
+
+def ours(X, y, loss, alphas, **options):
+    if len(alphas) > 1:
+        path = ogive.path(X, y, loss, alphas=alphas, **options)
+        return path.coefs, path.intercepts, path.reports
+    kind = ogive.LinearRegression if loss == "squared" else ogive.LogisticRegression
+    model = kind(alpha=alphas[0], l1_ratio=1, **options).fit(X, y)
+    return model.coef_.reshape(1, -1), np.ravel(model.intercept_), [model.report_]
+
+
+def grid(X, y, single):
+    """A path from the alpha at which the first column enters, or one alpha at a 30th of that."""
+    top = np.abs(X.T @ (y - y.mean())).max() / len(y)
+    return top * (np.array([1 / 30]) if single else np.geomspace(1, MIN_RATIO, STEPS))
+
+
+def compare(shape, loss, single):
+    X, y = PROBLEMS[shape](loss)
+    alphas = grid(X, y, single)
+    values = functools.partial(objectives, X, y, loss, alphas)
+    optimum = values(*ours(X, y, loss, alphas, tol=1e-7)[:2])
+
+    def excess(answer):
+        if len(answer[0]) < len(alphas):
+            return np.inf
+        gaps = values(*answer[:2]) / optimum - 1
+        assert gaps.min() > -0.01 * GAP, "a peer found a better optimum"
+        return gaps.max()
+
+    coefs, _, reports = answer = ours(X, y, loss, alphas)
+    assert excess(answer) <= GAP
+    seconds = best_time(lambda: ours(X, y, loss, alphas), 2)
+    times = race(peers(X, y, loss, alphas), excess)
+    work = f"{loss} lasso, {'one fit' if single else f'{STEPS}-step path'}, {shape}"
+    passes = sum(report.passes for report in reports)
+    note = f"{passes:.0f} passes, {np.count_nonzero(coefs[-1]):,} columns kept"
+    return Result(work, 2, seconds, times, passes_floor(X, passes), note)
+
+
+def table(n_rows, n_columns, loss, useful):
+    X, _, random = data.table(n_rows, n_columns)
+    scores = X[:, : useful * 7 : 7] @ random.standard_normal(useful)
+    scores *= 2 / scores.std()
+    if loss == "squared":
+        return X, scores + random.standard_normal(n_rows)
+    return X, 1.0 * (scores + random.logistic(size=n_rows) > 0)
+
+
+def words(_):
+    X, labels = data.tfidf("imdb.train.tsv.gz", 1)
+    return X, 1.0 * (labels == labels[0])
+
+
+PROBLEMS = {
+    "20k x 700": functools.partial(table, 20_000, 700, useful=70),
+    "IMDB words": words,
+    "500 x 20k": functools.partial(table, 500, 20_000, useful=20),
+}
+
+for name, shape in zip(("dense", "sparse", "wide"), PROBLEMS, strict=True):
+    for loss in ("logistic", "squared"):
+        row(f"path-{name}-{loss}")(functools.partial(compare, shape, loss, False))
+        row(f"lasso-{name}-{loss}")(functools.partial(compare, shape, loss, True))
