@@ -27,6 +27,7 @@ demo: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/pip install -q --group bench -c requirements.lock
+	$(BIN)/pip install -q --no-deps adelie  # it pins an old NumPy, but runs on ours
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ROWS)
 
 .venv/installed: pyproject.toml requirements.lock
