@@ -15,7 +15,7 @@ from ogive.errors import InputError
 from ogive.objective.objective import Coefficients
 from ogive.solvers.report import Solution
 from ogive.tuning.grid import Judge
-from ogive.tuning.scores import HeldOut, measure_of
+from ogive.tuning.scores import measure_of, row_hits, row_losses
 
 # A scorer spends longer checking its input than a fit takes, so the commonest are computed here.
 _OWN = {"neg_log_loss": False, "accuracy": False, "neg_mean_squared_error": True}
@@ -54,13 +54,13 @@ class Scoring:
             np.ones(len(rows)) if weights is None else weights,
         )
 
-        def value(scores: np.ndarray, _: object) -> float:
-            held = HeldOut("", self.loss, scores, targets, weights)
+        def values(scores: np.ndarray, _: object) -> Any:
             if self.name == "accuracy":
-                return held.accuracy()
-            return -measure_of(self.loss)[1] * held.mean_loss()
+                return row_hits(self.loss, scores, targets) @ weights / weights.sum()
+            scale = -measure_of(self.loss)[1] / weights.sum()
+            return row_losses(self.loss, scores, targets) @ weights * scale
 
-        return value
+        return values
 
     def _by_scorer(self, rows: np.ndarray, options: dict[str, Any]) -> Judge:
         X, y = _safe_indexing(self.X, rows), np.asarray(self.y)[rows]
@@ -81,7 +81,7 @@ class Scoring:
             assert self.scorer
             return float(self.scorer(fitted, X, y, **options))
 
-        return value
+        return lambda scores, models: list(map(value, scores, models))
 
 
 def _takes_weights(scorer: Any) -> bool:

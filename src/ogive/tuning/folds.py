@@ -20,6 +20,9 @@ from ogive.sources.base import Source
 Counts = Callable[[Block], np.ndarray]
 """How many times each row of a block is trained on."""
 
+ROUGH = Settings(tol=4e-3)
+"""Held-out loss needs few digits of the coefficients."""
+
 _WORTH_THREADS = 4e5
 _TRACE = 1e-9  # of a held-out row's weight, kept so that an absent class has a finite intercept
 
@@ -74,16 +77,20 @@ class Fold:
         return self.fits.solve(self.objective.with_alpha(alpha), settings)
 
     def scores(self, rows: Source, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
-        """A class that the fit never saw gets the chance of half a row, whatever the penalty."""
         task = partial(_listed, methodcaller("scores", coef, intercept))
-        scores = np.concatenate(rows.reduce(task, list.__iadd__, outputs=len(intercept)))
+        return self.patched(
+            np.concatenate(rows.reduce(task, list.__iadd__, outputs=len(intercept)))
+        )
+
+    def patched(self, scores: np.ndarray) -> np.ndarray:
+        """A class that the fit never saw gets the chance of half a row, whatever the penalty."""
         if self.absent.any():
             odds = math.log(0.5 / max(self.share * self.objective.census.n_rows, 1))
-            if len(intercept) == 1:
+            if scores.shape[-1] == 1:
                 scores[:] = odds if self.absent[1] else -odds
             else:
-                seen = np.logaddexp.reduce(scores[:, ~self.absent], axis=1, keepdims=True)
-                scores[:, self.absent] = seen + odds
+                seen = np.logaddexp.reduce(scores[..., ~self.absent], axis=-1, keepdims=True)
+                scores[..., self.absent] = seen + odds
         return scores
 
 

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
+from ogive.core.block import Block
 from ogive.core.parallel import serial_blas
 from ogive.errors import InputError
 from ogive.objective.costs import Costs
@@ -14,25 +17,35 @@ from ogive.objective.objective import Coefficients, Objective
 from ogive.progress import Progress
 from ogive.solvers.path import follow
 from ogive.solvers.report import Report, Settings
-from ogive.sources.memory import MemorySource
-from ogive.tuning.folds import Fold, map_fits
-from ogive.tuning.quadratic import Quadratic
+from ogive.solvers.solve import solve
+from ogive.tuning.condensed import Condensed, Split, as_slice, training_sums
+from ogive.tuning.folds import ROUGH, Fits, Fold, as_it_stands, map_fits
+from ogive.tuning.quadratic import Quadratic, model_cost
+from ogive.tuning.survey import survey
+from ogive.tuning.together import Together
 
-Split = tuple[np.ndarray, np.ndarray]
-"""The numbers of the rows to train on, and of those to score."""
+Judge = Callable[[np.ndarray, Sequence[Callable[[], Coefficients]]], Sequence[float]]
+"""From (models, rows, K) scores, and ways to get those models, to values: higher is better."""
 
-Judge = Callable[[np.ndarray, Callable[[], Coefficients]], float]
-"""From held-out scores, and a way to get the model behind them, to a value: higher is better."""
+Path = Iterator[tuple[Coefficients, Report | None]]
 
-_PASSES_A_MODEL = 60  # the most that one eigendecomposition may cost
+_FOLDS_AT_ONCE = 10
+_SCORES_AT_ONCE = 2**20
+_MANY = 1000  # coefficients: a fold is held to the accuracy of a large model
 
 
 class FoldResult(NamedTuple):
-    """A value for each penalty, and a report on any fit that fell short."""
+    """A value for each penalty, the best model, and a report on any fit that fell short."""
 
     values: np.ndarray
     best: Callable[[], Coefficients] | None
     failure: Report | None
+
+
+class _Job(NamedTuple):
+    path: Path
+    test: np.ndarray
+    patched: Callable[[np.ndarray], np.ndarray] = np.asarray
 
 
 def cross_validate(
@@ -41,54 +54,128 @@ def cross_validate(
 ) -> list[FoldResult]:  # fmt: skip
     """`judges` gets each fold's held-out rows. If `summed`, the penalties are held constant
     against the summed loss, as scikit-learn's C is, and otherwise against the mean loss."""
-    order = np.argsort(-alphas, kind="stable")
+    order, results = np.argsort(-alphas, kind="stable"), []
     with serial_blas, Progress("Cross-validating", len(splits) * len(alphas), "fits") as bar:
         narrow = narrowed(objective.with_alpha(float(alphas.max())))
         block = narrow.source.resident
         assert block
-        block = block.centred(0 * narrow.centre)
-
-        def run(split: Split) -> FoldResult:
-            train, test = split
-            fold = Fold(narrow, lambda _: np.bincount(train, minlength=len(block.targets)))
-            if not fold.share:
-                raise InputError("a fold of cv has no training row with a positive weight")
-            test = test[block.weights[test] > 0]
-            result = FoldResult(np.full(len(alphas), np.nan), None, None)
-            if not len(test):
-                return result
-            held, judge = MemorySource(block.take(test)), judges(test)
-            models = _path(fold, alphas[order] / (fold.share if summed else 1), settings)
-            for place, (model, report) in zip(order, models, strict=True):
-                expand = partial(narrow.expand, *model)
-                value = judge(fold.scores(held, *model), expand)
-                if not (result.values >= value).any():
-                    result = result._replace(best=expand)
-                if report and not report.converged:
-                    result = result._replace(failure=report)
-                result.values[place] = value
-                bar.advance()
-            return result
-
-        return map_fits(run, splits, narrow)
+        if not all(block.weights[train].any() for train, _ in splits):
+            raise InputError("a fold of cv has no training row with a positive weight")
+        score = partial(_score, narrow, block.centred(0 * narrow.centre), order, judges, bar)
+        shared = _shared_quadratic(narrow, alphas, len(splits))
+        for first in range(0, len(splits), _FOLDS_AT_ONCE):
+            some = splits[first : first + _FOLDS_AT_ONCE]
+            if not summed and _condenses(narrow, alphas):
+                jobs = _condensed_jobs(narrow, some, alphas[order], settings)
+            else:
+                jobs = _jobs(narrow, some, alphas[order], settings, summed, shared)
+            results += map_fits(score, jobs, narrow)
+    return results
 
 
-def _path(
-    fold: Fold, alphas: np.ndarray, settings: Settings
-) -> Iterator[tuple[Coefficients, Report | None]]:
-    objective = fold.objective
+def _score(
+    narrow: Objective, block: Block, order: np.ndarray,
+    judges: Callable[[np.ndarray], Judge], bar: Progress, job: _Job,
+) -> FoldResult:  # fmt: skip
+    """Several models score the held-out rows in one product."""
+    test = job.test[block.weights[job.test] > 0]
+    values, best, failure = np.full(len(order), np.nan), None, None
+    if not len(test):
+        return FoldResult(values, best, failure)
+    held, judge, outputs = block.take(as_slice(test)), judges(test), narrow.loss.n_outputs
+    count = max(_SCORES_AT_ONCE // (len(test) * outputs + 10 * narrow.size), 1)
+    for first in range(0, len(order), count):
+        models, reports = zip(*islice(job.path, count), strict=True)
+        scores = held.design.scores(*map(np.hstack, zip(*models, strict=True)))
+        scores = scores.reshape(len(test), -1, outputs).swapaxes(0, 1)
+        scores = job.patched(scores if held.offset is None else scores + held.offset)
+        expanders = [partial(narrow.expand, *model) for model in models]
+        for place, value, expand in zip(order[first:], judge(scores, expanders), expanders):  # noqa: B905
+            best = best if (values >= value).any() else expand
+            values[place] = value
+        failure = next((report for report in reports if report and not report.converged), failure)
+        bar.advance(len(models))
+    return FoldResult(values, best, failure)
+
+
+def _condenses(objective: Objective, alphas: np.ndarray) -> bool:
     costs = Costs(objective)
-    if objective.has_l1:
-        for coef, intercept, report in follow(objective, alphas, settings):
+    is_tall = costs.n_rows > 3 * costs.width and costs.hessian() < 10 * len(alphas)
+    return bool(objective.loss.is_squared and is_tall and alphas.min() > 0)
+
+
+def _condensed_jobs(
+    objective: Objective, splits: Sequence[Split], alphas: np.ndarray, settings: Settings
+) -> list[_Job]:
+    def path(sums: np.ndarray) -> Path:
+        small = Condensed(objective, sums)
+        for (coef, _), report in _path(as_it_stands(small.objective), alphas, settings):
+            yield small.expand(coef), report
+
+    pairs = zip(training_sums(objective, splits), splits, strict=True)
+    return [_Job(path(sums), test) for sums, (_, test) in pairs]
+
+
+def _jobs(
+    objective: Objective, splits: Sequence[Split], alphas: np.ndarray, settings: Settings,
+    summed: bool, shared: Quadratic | None,
+) -> list[_Job]:  # fmt: skip
+    folds = [Fold(objective, partial(_counts, train)) for train, _ in splits]
+    grids = np.array([alphas / (fold.share if summed else 1) for fold in folds])
+    if shared is None:
+        paths = [_path(f.objective, grid, settings) for f, grid in zip(folds, grids, strict=True)]
+    else:
+        weights = [fold.objective.source.survey(attrgetter("weights")) for fold in folds]
+        with np.errstate(all="ignore"):
+            steps = Together(shared, weights).solve(grids, settings.allowed_error(_MANY))
+        paths = [_finish(shared, *own, settings) for own in zip(folds, grids, steps, strict=True)]
+    parts = zip(paths, splits, folds, strict=True)
+    return [_Job(path, test, fold.patched) for path, (_, test), fold in parts]
+
+
+def _counts(rows: np.ndarray, block: Block) -> np.ndarray:
+    return np.bincount(rows, minlength=block.design.n_rows)
+
+
+def _pays(objective: Objective, alphas: np.ndarray, passes: float) -> bool:
+    """Whether a quadratic can serve these penalties, for less than this many passes."""
+    return bool(not objective.has_l1 and alphas.min() > 0 and model_cost(objective) < passes)
+
+
+def _shared_quadratic(objective: Objective, alphas: np.ndarray, n_folds: int) -> Quadratic | None:
+    """The Hessian at a middling fit of all rows is near enough to every fold's."""
+    census, n_sparse = objective.census, objective.n_columns - objective.n_dense
+    is_dense = n_sparse < 150 or 10 * census.n_stored > census.n_rows * n_sparse
+    if (objective.loss.is_squared or not is_dense
+        or not _pays(objective, alphas, 5 * n_folds * len(alphas))
+    ):
+        return None
+    alpha = np.clip(survey(objective).alpha, alphas.min(), alphas.max())
+    anchor = as_it_stands(objective.with_alpha(float(alpha)))
+    return Quadratic(anchor, anchor.parameters(*solve(anchor, ROUGH)[:2]))
+
+
+def _finish(
+    shared: Quadratic, fold: Fold, alphas: np.ndarray, steps: np.ndarray, settings: Settings
+) -> Path:
+    """The models that were settled together, and separate fits for the rest."""
+    for alpha, step in zip(alphas, steps, strict=True):
+        if np.isnan(step[0]):
+            coef, intercept, report = fold.fit(alpha, settings)
             yield (coef, intercept), report
-        return
-    cost = costs.hessian() + 12 * costs.factorisation(costs.hessian_side)
-    if objective.loss.is_squared and alphas.min() > 0 and cost < _PASSES_A_MODEL * len(alphas):
+        else:
+            fold.fits.start = fold.objective.coefficients(shared.after(step[:, None]))
+            yield fold.fits.start, None
+
+
+def _path(objective: Objective, alphas: np.ndarray, settings: Settings) -> Path:
+    if objective.loss.is_squared and _pays(objective, alphas, 60 * len(alphas)):
         middle = objective.with_alpha(float(np.sqrt(alphas[0] * alphas[-1])))
         model = Quadratic(middle, middle.null_model())
-        for alpha in alphas:
-            yield objective.coefficients(model.optimum(alpha)), None
-        return
-    for alpha in alphas:
-        coef, intercept, report = fold.fit(alpha, settings)
-        yield (coef, intercept), report
+        return ((objective.coefficients(model.optimum(alpha)), None) for alpha in alphas)
+    if objective.has_l1:
+        solutions = follow(objective, alphas, settings)
+    else:
+        fits = Fits()
+        solutions = (fits.solve(objective.with_alpha(alpha), settings) for alpha in alphas)
+    return (((coef, intercept), report) for coef, intercept, report in solutions)

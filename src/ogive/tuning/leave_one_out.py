@@ -12,7 +12,7 @@ from ogive.progress import Progress
 from ogive.solvers.report import Settings
 from ogive.sources.base import Source
 from ogive.tuning.folds import Fits, as_it_stands
-from ogive.tuning.quadratic import Quadratic
+from ogive.tuning.quadratic import Quadratic, model_cost
 from ogive.tuning.scores import Findings, Jury, Trials
 from ogive.tuning.splits import thinned
 from ogive.tuning.survey import Survey, rows_to_judge
@@ -34,7 +34,7 @@ def cost(objective: Objective, n_rows: int) -> float:
     costs = Costs(objective)
     side = costs.hessian_side
     leverages = costs.gram(_thinning(objective, n_rows)) * 2 * (side / costs.width) ** 2
-    return costs.hessian() + 12 * costs.factorisation(side) + leverages
+    return model_cost(objective) + leverages
 
 
 def search(

@@ -13,12 +13,19 @@ from scipy.linalg import lapack
 from ogive.core.block import Block
 from ogive.core.loss import probabilities
 from ogive.kernels.losses import LOGISTIC, SQUARED
+from ogive.objective.costs import Costs
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective
 from ogive.sources.base import Source
 
 _TILE = 2**16  # elements, which stay in cache
 _LEAST_SLACK = 1e-12
+
+
+def model_cost(objective: Objective) -> float:
+    """One Hessian and its eigenvectors, in passes."""
+    costs = Costs(objective)
+    return costs.hessian() + 12 * costs.factorisation(costs.hessian_side)
 
 
 class Rows(NamedTuple):
@@ -70,7 +77,9 @@ class Quadratic:
         return inverses, -inverses[..., None] * (self.slope + ratios[..., None] * self.pull)
 
     def optimum(self, alpha: float) -> np.ndarray:
-        step = self.steps(np.array([alpha]))[1][0]
+        return self.after(self.steps(np.array([alpha]))[1][0])
+
+    def after(self, step: np.ndarray) -> np.ndarray:
         return self.theta + self.curvature.unflatten(self.basis @ step)
 
     def training(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

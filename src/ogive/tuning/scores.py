@@ -30,6 +30,15 @@ def row_losses(loss: Loss, scores: np.ndarray, targets: np.ndarray) -> np.ndarra
     return np.log(np.einsum("...k->...", np.exp(shifted, out=shifted))) - own
 
 
+def row_hits(loss: Loss, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """How much of each row's target is in the class that it is predicted to be."""
+    if not loss.is_softmax:
+        return np.where(scores[..., 0] > 0, targets[:, 0], 1 - targets[:, 0])
+    if targets.shape[1] == 1:
+        return scores.argmax(axis=-1) == targets[:, 0]
+    return targets[np.arange(len(targets)), scores.argmax(axis=-1)]
+
+
 @dataclass(frozen=True)
 class HeldOut:
     """Scores (n, K) for rows that neither the coefficients nor the penalty behind them had seen."""
@@ -42,24 +51,14 @@ class HeldOut:
 
     def metrics(self) -> dict[str, float]:
         """`log_loss` and `accuracy`, or `rmse` and `r2`."""
-        mean = self.mean_loss()
+        mean = self._mean(row_losses(self.loss, self.scores, self.targets))
         if not self.loss.is_squared:
-            return {"log_loss": mean, "accuracy": self.accuracy()}
+            accuracy = self._mean(row_hits(self.loss, self.scores, self.targets))
+            return {"log_loss": mean, "accuracy": accuracy}
         constant = self.weights @ self.targets / self.weights.sum()
         spread = self._mean(row_losses(self.loss, constant, self.targets))
         r2 = 1 - mean / spread if spread else math.nan
         return {"rmse": math.sqrt(measure_of(self.loss)[1] * mean), "r2": r2}
-
-    def mean_loss(self) -> float:
-        return self._mean(row_losses(self.loss, self.scores, self.targets))
-
-    def accuracy(self) -> float:
-        scores, targets = self.scores, self.targets
-        if not self.loss.is_softmax:
-            return self._mean(np.where(scores[:, 0] > 0, targets[:, 0], 1 - targets[:, 0]))
-        if targets.shape[1] == 1:
-            return self._mean(scores.argmax(axis=1) == targets[:, 0])
-        return self._mean(targets[np.arange(len(targets)), scores.argmax(axis=1)])
 
     def _mean(self, values: np.ndarray) -> float:
         return float((self.weights * values).sum() / self.weights.sum())

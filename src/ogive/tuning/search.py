@@ -1,6 +1,7 @@
 """alpha="auto": the cheapest sound estimate of held-out loss, its best penalty, and the fit."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +16,11 @@ from ogive.solvers.report import Settings, Solution
 from ogive.solvers.solve import solve
 from ogive.sources.base import Source
 from ogive.tuning import leave_one_out
-from ogive.tuning.folds import Fits, as_it_stands
+from ogive.tuning.folds import ROUGH, Fits, as_it_stands
 from ogive.tuning.holding_out import Candidate, Plan, by_folds, by_validation
 from ogive.tuning.scores import Curve, HeldOut, verdict
 from ogive.tuning.survey import survey
 
-_ROUGH_TOL = 4e-3  # held-out loss needs few digits of the coefficients
 _PASSES_A_SEARCH = 35  # about what one fold's fits take
 
 
@@ -50,7 +50,7 @@ def tune(
     the same folds, and have one `validation` source each.
     """
     settings = settings or Settings()
-    rough = Settings(tol=_ROUGH_TOL, seed=settings.seed)
+    rough = replace(ROUGH, seed=settings.seed)
     glance = survey(objective)
     if glance.n_rows < 2 and validation is None:
         raise InputError("choosing alpha needs at least 2 rows, and there is 1 sample: give alpha")
