@@ -7,12 +7,14 @@ from sklearn import metrics
 from sklearn.linear_model import RidgeCV
 from tuning_cases import LOSSES, draw, held_loss, mean_loss, objective_of, problem
 
+from ogive.core import storage
 from ogive.core.block import Block
 from ogive.core.loss import Loss, probabilities
 from ogive.core.parallel import threads
 from ogive.core.validate import as_design
 from ogive.errors import InputError
 from ogive.objective.objective import Objective
+from ogive.solvers.report import Duals, Settings
 from ogive.solvers.solve import solve
 from ogive.sources.base import Source, add
 from ogive.sources.memory import MemorySource
@@ -257,3 +259,25 @@ def test_a_nan_is_named():
     block.design.dense[4, 1] = np.nan
     with pytest.raises(InputError, match="NaN at row 4, column 1"):
         tune(objective_of(loss, block))
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_the_dual_method_resumes_across_penalties_and_columns(name):
+    loss, block = words(name, 800)
+    doubled = block.with_design(as_design(2 * storage.to_scipy(block.design.sparse)))
+    duals, start = Duals(), None
+    for rows, alpha in [(block, 1e-2), (block, 1e-3), (block, 3e-3), (doubled, 3e-3)]:
+        objective = objective_of(loss, rows, alpha)
+        warm = solve(objective, Settings("dual"), start if rows is block else None, duals)
+        exact = solve(objective, Settings("newton-cg", tol=1e-6))
+        assert warm.report.objective == pytest.approx(exact.report.objective, rel=1e-6)
+        start = warm[:2]
+
+
+def test_twins_with_different_labels_do_not_stall_the_dual_method():
+    loss, block = words("softmax", 1500)
+    twins = block.take(np.r_[:1500, :8])
+    labels = np.r_[block.targets, (block.targets[:8] + 1) % 4]
+    report = solve(objective_of(loss, Block(twins.design, labels), 1 / (1500 * 3000))).report
+    assert (report.solver, report.converged) == ("dual", True)
+    assert report.passes < 100

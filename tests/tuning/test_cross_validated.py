@@ -200,3 +200,41 @@ def test_the_validation_curve_shows_the_scores_and_the_choice():
     assert choice.get_xdata()[0] == model.alpha_
     with pytest.raises(ogive.InputError, match="no curve"):
         validation_curve(ogive.LogisticRegression().fit(X, y))
+
+
+@pytest.mark.parametrize("name", ["logistic", "softmax"])
+@pytest.mark.parametrize("case", ["rare levels", "separable", "offset", "outlier"])
+def test_folds_fitted_together_are_fitted_well(name, case):
+    X, y = arrays(name, 200, 4, signal=500 if case == "separable" else 2)
+    random, offset = np.random.default_rng(1), None
+    if case == "rare levels":
+        X = np.c_[X, np.eye(25)[(25 * random.random(200) ** 3).astype(int)]]
+    elif case == "offset":
+        offset = random.normal(size=(200, 1 if name == "logistic" else 4))
+    elif case == "outlier":
+        X = np.r_[1e3 * X[:1], X[1:]]
+    folds = list(model_selection.KFold(3).split(X))
+    search = LogisticRegressionCV(Cs=5, cv=folds).fit(X, y, offset=offset)
+    for scores, (train, test) in zip(search.scores_[:, 0], folds, strict=True):
+        shifts = [None if offset is None else offset[rows] for rows in (train, test)]
+        for C, score in zip(search.Cs_, scores, strict=True):
+            model = ogive.LogisticRegression(C=C, tol=1e-7).fit(X[train], y[train], None, shifts[0])
+            logs = model.predict_log_proba(X[test], shifts[1])
+            assert score == pytest.approx(
+                logs[np.arange(len(test)), y[test].astype(int)].mean(), 2e-3
+            )
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("l1_ratio", [0, 0.7])
+@pytest.mark.parametrize("cv", [12, model_selection.ShuffleSplit(2, random_state=0)])
+def test_least_squares_with_every_option(intercept, l1_ratio, cv):
+    X, y = arrays("squared", 120, 4)
+    X, y = np.c_[X + 5, np.ones(120)], np.c_[y + 100, y**2]
+    options = {"l1_ratio": l1_ratio, "fit_intercept": intercept, "penalty_factors": [0, 1, 2, 1, 1]}
+    _, expected = model_selection.validation_curve(
+        ogive.LinearRegression(tol=1e-7, **options), X, y, param_name="alpha",
+        param_range=ALPHAS[1:3], cv=cv, scoring="neg_mean_squared_error",
+    )  # fmt: skip
+    ours = LinearRegressionCV(ALPHAS[1:3], cv=cv, **options).fit(X, y)
+    np.testing.assert_allclose(ours.scores_[:, 0], expected.T, rtol=1e-3)

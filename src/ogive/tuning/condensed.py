@@ -59,11 +59,18 @@ class Condensed:
         rows[:rank, order - 1] = np.triu(root[:rank])
         rows *= scales * np.sqrt(len(rows))
         block = Block(Design.of(rows[:, :width].copy()), rows[:, width + 1 :])
-        self.objective = Objective(MemorySource(block), whole.loss, l1_ratio=whole.l1_ratio, intercept=False)
-        self.objective.factors, self.objective.l1_factors = whole.factors[:width], whole.l1_factors[:width]
+        self.objective = Objective(
+            MemorySource(block), whole.loss, l1_ratio=whole.l1_ratio, intercept=False
+        )
+        self.objective.factors, self.objective.l1_factors = (
+            whole.factors[:width],
+            whole.l1_factors[:width],
+        )
         self.objective = self.objective.with_alpha(whole.alpha)
         self.shift = whole.split(whole.null_model())[1] + self.means[width + 1 :]
 
     def expand(self, coef: np.ndarray) -> Coefficients:
         whole = self.whole
-        return coef, self.shift - self.means[: len(coef)] @ coef - whole.centre @ coef[: whole.n_dense]
+        return coef, self.shift - self.means[: len(coef)] @ coef - whole.centre @ coef[
+            : whole.n_dense
+        ]

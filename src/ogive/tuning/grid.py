@@ -146,7 +146,9 @@ def _shared_quadratic(objective: Objective, alphas: np.ndarray, n_folds: int) ->
     """The Hessian at a middling fit of all rows is near enough to every fold's."""
     census, n_sparse = objective.census, objective.n_columns - objective.n_dense
     is_dense = n_sparse < 150 or 10 * census.n_stored > census.n_rows * n_sparse
-    if (objective.loss.is_squared or not is_dense
+    if (
+        objective.loss.is_squared
+        or not is_dense
         or not _pays(objective, alphas, 5 * n_folds * len(alphas))
     ):
         return None
