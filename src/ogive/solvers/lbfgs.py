@@ -24,10 +24,20 @@ class Secants:
         self.count = 0
 
     def add(self, step: np.ndarray, change: np.ndarray) -> None:
-        if (bend := np.vdot(step, change)) > 0:
-            k = self.count % len(self.steps)
-            self.steps[k], self.changes[k], self.bends[k] = step.ravel(), change.ravel(), bend
-            self.count += 1
+        step, change = step.ravel(), change.ravel()
+        if not (bend := step @ change) > 0:
+            return
+        if self.count:
+            # Where two pairs fit one Hessian, make their steps conjugate: then the new pair does
+            # not undo the old, and full steps do as well as exact line searches.
+            k = (self.count - 1) % len(self.steps)
+            a, b, old = step @ self.changes[k], change @ self.steps[k], self.bends[k]
+            if (a - b) ** 2 < 0.0025 * bend * old and a * b < 0.99 * bend * old:
+                step, change = step - a / old * self.steps[k], change - b / old * self.changes[k]
+                bend -= a * b / old
+        k = self.count % len(self.steps)
+        self.steps[k], self.changes[k], self.bends[k] = step, change, bend
+        self.count += 1
 
     def direction(self, gradient: np.ndarray, inverse: Inverse) -> np.ndarray:
         """-H^-1 gradient, for the H nearest the preconditioner that agrees with every pair."""
@@ -67,7 +77,7 @@ class QuasiNewton:
 
     def propose(self, point: Point, enough: float) -> Proposal:
         if self.previous is None:
-            self.precondition(point)
+            self._build(point)
         else:
             before = self.previous
             self.secants.add(point.theta - before.theta, point.gradient - before.gradient)
@@ -75,7 +85,7 @@ class QuasiNewton:
         self.values.append(point.value)
         proposal = self._proposal(point)
         if proposal.gap > enough and self._renews(point, proposal.gap / enough):
-            self.precondition(point)
+            self._build(point)
             return self._proposal(point)
         return proposal
 
@@ -114,10 +124,12 @@ class QuasiNewton:
                     return True
                 break
         if own.is_hessian:
-            return (stale or not self.better) and spent >= 0.8 * own.cost and to_go > own.cost + 2.5
+            # A fresh one gains about e^4 a pass. A first step's rate flatters the old one.
+            worth = to_go > own.cost + 1 + math.log(excess) / 4 or (window == 1 and own.cost < 1)
+            return (stale or not self.better) and spent >= 0.4 * own.cost and worth
         return stale and spent >= 1.5 * own.cost and to_go > 2 * own.cost
 
-    def precondition(self, point: Point) -> Inverse:
+    def _build(self, point: Point) -> None:
         curvature = Curvature(self.objective, point.theta)
         while (inverse := self.rung.build(curvature)) is None:
             self.rung, *self.better = self.better
@@ -126,4 +138,3 @@ class QuasiNewton:
         self.gains.clear()
         if self.rung.is_hessian:
             self.secants.count = 0
-        return inverse

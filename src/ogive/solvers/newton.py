@@ -21,13 +21,10 @@ class Newton:
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
 
-    def precondition(self, point: Point) -> Inverse:
+    def propose(self, point: Point, enough: float) -> Proposal:
         inverse = preconditioners.hessian(Curvature(self.objective, point.theta))
         assert inverse
-        return inverse
-
-    def propose(self, point: Point, enough: float) -> Proposal:
-        direction = self.precondition(point)(-point.gradient)
+        direction = inverse(-point.gradient)
         # The quadratic model promises half of this.
         return Proposal(direction, -float(np.vdot(point.gradient, direction)))
 

@@ -57,7 +57,7 @@ def good_start(objective: Objective, rule: Newton | QuasiNewton, start: Start) -
         objective.census.n_offset_blocks or objective.loss.is_squared
     )
     if start is None and plain and rule.sees_correlations:
-        step = rule.precondition(point)(-point.gradient)
+        step = rule.propose(point, np.inf).direction
         other = objective.at(np.ascontiguousarray(_discriminant(objective, point, step)))
         return other if other.value < point.value else point
     return point
