@@ -40,4 +40,5 @@ def mean_loss(loss, block, solution):
 
 def held_loss(tuned):
     held = tuned.held_out
-    return np.average(row_losses(held.loss, held.scores, held.targets), weights=held.weights)
+    losses = row_losses(held.loss, held.scores, held.targets)
+    return np.average(losses, weights=held.weights) + held.allowance

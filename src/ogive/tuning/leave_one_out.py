@@ -84,7 +84,7 @@ def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> tuple[Tr
     # Few rows cost little, and their curve may have more than one dip.
     reach = 1 + (jury.targets.size < 2000 or n_rows < 20 * side) * (1 + 2 * model.loss.is_squared)
     centre, likely = model.objective.alpha, None
-    if model.loss.is_squared or n_rows > 10 * side:
+    if n_rows > (3 if model.loss.is_squared else 10) * side:
         weights = jury.weights / jury.weights.mean()
         likely = _likely_alpha(model, n_rows * len(weights) / (weights @ weights))
         centre = likely if _holds(model, [likely], 2)[0] else centre

@@ -4,7 +4,7 @@ Near one point the loss is a quadratic. For least squares that is exact. For the
 is approximate leave-one-out, which is at its best near the point's own penalty.
 """
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,7 +59,7 @@ class Quadratic:
         hessian = curvature.matrix()
         objective.require_finite(hessian)
         penalty: np.ndarray = np.diag(objective.penalty[:, 0])
-        width, outputs = objective.shape
+        outputs = self.loss.n_outputs
         if self.loss.is_softmax:
             penalty = np.kron(np.eye(outputs - 1) - 1 / outputs, penalty)
         self.shares, self.basis = _diagonalise(penalty, hessian)
@@ -67,8 +67,6 @@ class Quadratic:
         self.pull = self.basis.T @ curvature.flatten(shrinkage)
         self.slope = self.basis.T @ curvature.flatten(point.gradient) - self.pull
         self.mean_loss = point.value - 0.5 * float(np.vdot(shrinkage, theta))
-        own = hessian[width - 1 :: width, width - 1 :: width]
-        self.intercept_inverse: Any = np.linalg.pinv(own) if len(own) > 1 else (own + 1e-300) ** -1
 
     def steps(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each alpha, the inverse Hessian's diagonal and the step to the optimum, in T."""
@@ -125,8 +123,14 @@ class Quadratic:
             )
         return tiles
 
-    # Both rules keep the classes' shares as they are, as stratified folds do. Otherwise leaving a
-    # row out tips the intercept against it, and even classes with no signal score 0% correct.
+    @cached_property
+    def _tipping(self) -> np.ndarray:
+        """The inverse Hessian of the intercepts alone. Leaving a row out tips them against it, and
+        then even classes with no signal score 0% correct. Stratified folds avoid that; so do we."""
+        census = self.objective.census
+        means = census.target_totals / census.total_weight
+        inverses = 1 / np.maximum(means if len(means) > 1 else np.r_[means, 1 - means], 1e-9)
+        return (np.diag(inverses[:-1]) + inverses[-1]) * self.objective.intercept
 
     def _logistic(self, rows: Rows, inverses: np.ndarray, steps: np.ndarray) -> Tile:
         """Without row i its score moves by residual * h / (1 - curvature * h), for h = x'H^-1 x."""
@@ -137,9 +141,7 @@ class Quadratic:
         chances, first = _sigmoid(scores), _sigmoid(anchor[:, 0])
         curvatures = first * (1 - first)
         slack = np.maximum(1 - curvatures * reach, _LEAST_SLACK)
-        if self.objective.intercept:
-            reach -= shares * self.intercept_inverse[0, 0]
-        shifts = (chances - targets.T) * reach / slack
+        shifts = (chances - targets.T) * (reach / slack - shares * self._tipping[0, 0])
         bends = (chances * (1 - chances)) @ leverages
         return Tile(scores[..., None], shifts[..., None], bends, curvatures @ leverages)
 
@@ -162,10 +164,8 @@ class Quadratic:
         spread = (line * line) @ first[:, :-1, None] - (line @ first[:, :-1, None]) ** 2
         along = np.einsum("iak,iak->ia", line, residuals)[..., None] + 1e-300
         slack = np.maximum(1 - spread * shares[:, None, None] / along, _LEAST_SLACK)
-        if self.objective.intercept:
-            line -= residuals @ self.intercept_inverse
         shifts = np.zeros(scores.shape)
-        shifts[..., :-1] = line / slack
+        shifts[..., :-1] = line / slack - residuals @ self._tipping
         bends = leverages @ (1 - np.einsum("iak,iak->ia", chances, chances))
         bend = leverages @ (1 - np.einsum("ik,ik->i", first, first))
         return Tile(scores.transpose(1, 0, 2), shifts.transpose(1, 0, 2), bends, bend)

@@ -18,7 +18,8 @@ def row_losses(loss: Loss, scores: np.ndarray, targets: np.ndarray) -> np.ndarra
     """Each row's loss, for scores of shape (..., n, K)."""
     if loss.is_squared:
         errors = scores - targets
-        return 0.5 * np.einsum("...k,...k->...", errors, errors)
+        errors *= errors
+        return 0.5 * (errors[..., 0] if loss.n_outputs == 1 else errors.sum(axis=-1))
     if not loss.is_softmax:
         u = scores[..., 0]
         return np.log1p(np.exp(-np.abs(u))) + (np.maximum(u, 0) - targets[:, 0] * u)
@@ -48,13 +49,15 @@ class HeldOut:
     scores: np.ndarray = field(repr=False)
     targets: np.ndarray = field(repr=False)
     weights: np.ndarray = field(repr=False)
+    allowance: float = 0.0
+    """What the log loss gained from held-out rows having the classes' own shares."""
 
     def metrics(self) -> dict[str, float]:
         """`log_loss` and `accuracy`, or `rmse` and `r2`."""
         mean = self._mean(row_losses(self.loss, self.scores, self.targets))
         if not self.loss.is_squared:
             accuracy = self._mean(row_hits(self.loss, self.scores, self.targets))
-            return {"log_loss": mean, "accuracy": accuracy}
+            return {"log_loss": mean + self.allowance, "accuracy": accuracy}
         constant = self.weights @ self.targets / self.weights.sum()
         spread = self._mean(row_losses(self.loss, constant, self.targets))
         r2 = 1 - mean / spread if spread else math.nan
@@ -169,7 +172,7 @@ class Findings(NamedTuple):
     method: str
 
 
-def verdict(jury: Jury, tried: Sequence[Trial], method: str) -> HeldOut:
+def verdict(jury: Jury, tried: Sequence[Trial], method: str, allowance: float) -> HeldOut:
     """Score each part under the trial that the other parts would have chosen.
 
     The lowest loss among the trials is lower than new rows would give: it was picked for that.
@@ -180,4 +183,4 @@ def verdict(jury: Jury, tried: Sequence[Trial], method: str) -> HeldOut:
     scores = tried[first].scores.copy()
     for pick in others:
         np.copyto(scores, tried[pick].scores, where=(picks == pick)[jury.parts, None])
-    return HeldOut(method, jury.loss, scores, jury.targets, jury.weights)
+    return HeldOut(method, jury.loss, scores, jury.targets, jury.weights, allowance)

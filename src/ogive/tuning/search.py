@@ -72,7 +72,10 @@ def tune(
             narrow, fits = contest[choice].final(), contest[choice].fits()
             del contest
         alpha, trials, method = findings[choice]
-        held_out = verdict(trials.jury, [t for one in findings for t in one.trials.tried], method)
+        tried = [trial for one in findings for trial in one.trials.tried]
+        is_stratified = groups is None and validation is None and not objective.loss.is_squared
+        intercepts = max(objective.loss.n_outputs - 1, 1) * (is_stratified and objective.intercept)
+        held_out = verdict(trials.jury, tried, method, intercepts / glance.n_rows)  # as in AIC
         solution = _final(narrow.with_alpha(alpha), fits, settings)
     return Tuned(alpha, solution, held_out, trials.curve(alpha), choice)
 
