@@ -17,7 +17,7 @@ from ogive.kernels.sparse import SparseRows, value_at
 # All that a step needs of a sparse column shares a line of cache: these two numbers, its K
 # coefficients, then K that give their sum over the steps or, with an anchor, hold its gradient.
 RATE, SHARE, COEF = 0, 1, 2
-_AHEAD = 8  # rows
+_AHEAD = 24  # rows
 
 
 class Rows(NamedTuple):
@@ -203,7 +203,7 @@ def _load(
         i, later = order[start + row], order[min(start + row + _AHEAD, last)]
         _load_row(rows, i, later, batch.tile[row])
         if x.starts.size:
-            _fetch_sparse(x, order[min(start + row + 2, last)], later)
+            _fetch_sparse(x, order[min(start + row + min(size + 1, 12), last)], later)
             batch.reach[row] = _sparse_scores(x, i, model, batch.scores[row])
         for k in range(border.shape[0]):
             u = scale * batch.scores[row, k] if x.starts.size else 0.0

@@ -61,7 +61,9 @@ class Gap:
         self.optimum, self._measured_at = point.value - _CAUTION * gap, point.value
         self._due = max(1.2 * passes, 2 * objective.passes - passes)
         if self.error(point) <= _NEAR and self._is_suspect(direction):
-            trace = Trace(Settings(max_iter=100), max(self.allowed_error / 20, 1e-12))
+            trace = Trace(Settings(max_iter=100), max(self.allowed_error / 2, 1e-12))
+            further = objective.at(point.theta + direction)
+            point = further if further.value < point.value else point
             ending = descend(objective, exact_rule(objective), point, trace)
             self.optimum = self._measured_at = ending.value
             self.separated = ending.outcome is Outcome.SEPARATED

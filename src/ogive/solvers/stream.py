@@ -30,6 +30,7 @@ class Stream(NamedTuple):
     lead: Coefficients | None = None
     """The last iterate less the average, which is the model."""
     history: tuple[Step, ...] = ()
+    batch_size: int = 0
     batches: int = 0
     averaged: float = 0.0
 
@@ -86,6 +87,7 @@ def _resume(objective: Objective, method: SGD, stream: Stream) -> tuple[Walker, 
     assert block
     layout = stream.layout or Layout(block, objective.intercept, method.scale)
     walker = Walker(objective, block, method, layout)
+    walker.batch_size = method.batch_size or stream.batch_size or walker.batch_size
     sizes = Sizes.of(walker.block, greatest_curvature(objective.loss))
     objective.require_finite([sizes.gram.sum(), sizes.columns.sum()])
     if stream.sizes:
@@ -99,6 +101,7 @@ def _resume(objective: Objective, method: SGD, stream: Stream) -> tuple[Walker, 
         n_rows=stream.n_rows + len(walker.visited),
         weight=stream.weight + objective.census.total_weight,
         layout=layout,
+        batch_size=walker.batch_size,
         sizes=sizes,
     )
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ogive.core import storage
 from ogive.core.block import Block
+from ogive.core.design import Design
 from ogive.kernels import stochastic as kernels
 from ogive.kernels.stochastic import COEF, RATE, SHARE
 from ogive.objective.objective import Coefficients, Objective, Point
@@ -42,10 +43,7 @@ class Walker:
         self.table = _aligned_zeros(len(self.penalties[1]), COEF + 2 * outputs)
         self.batches, self.averaged = 0, 0.0
         self.anchor = kernels.Anchor(np.empty((0, outputs)), *np.zeros((2, *self.border.shape)))
-        # A batch of dense rows must repay the product with the inverse.
-        self.batch_size = method.batch_size or (
-            max(design.n_dense // 2, 1) if design.sparse else min(max(design.n_dense, 8), 128)
-        )
+        self.batch_size = method.batch_size or _batch_size(design)
 
     def rescale(self, sizes: Sizes, doubt: float) -> None:
         border_penalty, penalty = (np.where(p < math.inf, p, 0) for p in self.penalties)
@@ -148,6 +146,14 @@ class Walker:
         np.multiply(sparse, 1 / count, out=coef[split:])
         coef[:split], coef[split + layout.lifted] = border[:split], border[split:-1]
         return coef, border[-1] - layout.centre @ border[:-1]
+
+
+def _batch_size(design: Design) -> int:
+    """Enough rows to repay a step's fixed cost, and its product with the dense inverse."""
+    if not design.sparse:
+        return min(max(design.n_dense, 8), 128)
+    has_short_rows = design.n_stored < 16 * design.n_rows and design.n_columns < design.n_rows
+    return max(design.n_dense // 2, 8 if has_short_rows else 1)
 
 
 def _aligned_zeros(n_rows: int, width: int) -> np.ndarray:
