@@ -105,7 +105,7 @@ class _Epochs:
     def shorten_first(self) -> None:
         """On tall data a part of the rows is likely to do: m of them err by about size / 2m."""
         n_rows = len(self.walker.visited)
-        count = int(1 / (1 / n_rows + self.gap.allowed_error / (3 * self.objective.size))) + 10_000
+        count = int(1 / (1 / n_rows + self.gap.allowed_error / (4 * self.objective.size))) + 10_000
         if self.adaptive and self.method.shuffle and count < 0.6 * n_rows:
             self._count, self.step = count, self.walker.first_step(count)
 
