@@ -86,7 +86,8 @@ class _CrossValidated(LinearModel):
             ]
             scores = np.array([[fold.values for fold in own] for own in results]).swapaxes(0, 1)
             mix, curve = _choose(scores, grids, self.one_standard_error, scoring)
-            finer = replace(settings, tol=settings.tol / 30)  # beside the search, it costs nothing
+            # More digits cost a small problem next to nothing, beside the search.
+            finer = replace(settings, tol=settings.tol / (30 if block.design.work() < 1e5 else 1))
             solution = solve(objectives[mix].with_alpha(curve.chosen), finer)
             if not refit:
                 solution = _average(results[mix], solution)

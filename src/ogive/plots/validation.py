@@ -9,9 +9,9 @@ from ogive.plots.canvas import alpha_scale, axes, literal
 def validation_curve(model: Any, *, ax: Any = None) -> Any:
     """The held-out score at each penalty that was tried, give or take one standard error.
 
-    `model` is a CV estimator, or one fitted with alpha="auto".
+    `model` is a CV estimator, or an estimator fitted with alpha="auto".
     """
-    curve = getattr(model, "curve_", None) or getattr(model, "curve", None)
+    curve = getattr(model, "curve_", None)
     if curve is None:
         raise InputError("the model has no curve: fit it with alpha='auto', or use a CV estimator")
     alphas, values, errors, chosen, measure = curve

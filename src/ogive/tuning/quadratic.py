@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 from ogive.core.block import Block
 from ogive.core.loss import probabilities
 from ogive.kernels.losses import LOGISTIC, SQUARED
+from ogive.kernels.sparse import add_scores
 from ogive.objective.costs import Costs
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective
@@ -116,8 +117,11 @@ class Quadratic:
         for start in range(0, n_rows, length):
             rows = slice(start, start + length)
             design = block.design if length >= n_rows else block.design.take(rows)
-            z = np.zeros((design.n_rows, len(intercept)))
-            design.sweep(coef, intercept, z)
+            # Not `design.scores`: a first fit would wait seconds for its matrix kernel to compile.
+            z = (design.dense - design.centre) @ coef[: design.n_dense]
+            z += intercept
+            if design.sparse:
+                add_scores(design.sparse, coef[design.n_dense :], z)
             tiles.append(
                 rule(Rows(z, scores[rows], block.targets[rows], shares[rows]), inverses, steps)
             )

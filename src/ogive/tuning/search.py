@@ -21,7 +21,7 @@ from ogive.tuning.holding_out import Candidate, Plan, by_folds, by_validation
 from ogive.tuning.scores import Curve, HeldOut, verdict
 from ogive.tuning.survey import survey
 
-_PASSES_A_SEARCH = 35  # about what one fold's fits take
+_PASSES_A_FOLD = 35  # about what one fold's fits take
 
 
 class Tuned(NamedTuple):
@@ -88,13 +88,15 @@ def _penalised(candidate: Candidate, alpha: float) -> Candidate:
 
 
 def _leaves_one_out(objective: Objective, n_rows: int) -> bool:
-    if objective.has_l1:
+    costs = Costs(objective)
+    # Softmax leaves a row out along one line, which is too few where rows have great leverage.
+    if objective.has_l1 or (objective.loss.is_softmax and n_rows < 3 * costs.width):
         return False
     folds = min(8, max(1, 20_000 / n_rows))  # few rows take more folds, and say less in each
-    # Softmax leaves a row out along one line, which is too few where rows have great leverage.
-    if objective.loss.is_softmax and n_rows < 3 * Costs(objective).width:
-        return False
-    return leave_one_out.cost(objective, n_rows) < folds * _PASSES_A_SEARCH
+    # Least squares and tables of levels are fitted through the Hessian, where that is affordable.
+    by_hessian = (objective.loss.is_squared or objective.census.n_stored) and costs.hessian() < 100
+    a_fold = _PASSES_A_FOLD + 4 * costs.hessian() if by_hessian else _PASSES_A_FOLD
+    return leave_one_out.cost(objective, n_rows) < folds * a_fold
 
 
 def _final(narrow: Objective, fits: Fits, settings: Settings) -> Solution:

@@ -104,7 +104,8 @@ class Together:
             return np.subtract(np.reciprocal(scores, out=scores), targets, out=scores)
         np.exp(scores, out=scores)  # an overflow makes a NaN, and that model is given up
         scores *= 1 / (1 + scores.sum(axis=0))
-        wanted = targets[:-1] if len(targets) > 1 else 1.0 * (targets == np.c_[: len(scores)])
+        classes = np.arange(len(scores))[:, None]
+        wanted = targets[:-1] if len(targets) > 1 else 1.0 * (targets == classes)
         return np.subtract(scores, wanted[:, None], out=scores)
 
 
