@@ -284,3 +284,16 @@ def test_twins_with_different_labels_do_not_stall_the_dual_method():
     report = solve(objective_of(loss, Block(twins.design, labels), 1 / (1500 * 3000))).report
     assert (report.solver, report.converged) == ("dual", True)
     assert report.passes < 100
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_an_outlier_does_not_hide_its_column(grouped):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(6000, 120))
+    y = 1.0 * (3 * X[:, :1] + random.logistic(size=(6000, 1)) > 0)
+    X[:5, 0] *= 1e6 * (2 * y[:5, 0] - 1) * np.sign(X[:5, 0])
+    loss = Loss.named("logistic")
+    train, test = halves(Block(as_design(X), y), 3000)
+    tuned = tune(objective_of(loss, train), groups=np.arange(3000) if grouped else None)
+    best = best_on_grid(loss, train, test, 3e-3)
+    assert mean_loss(loss, test, tuned.solution) < 1.02 * best

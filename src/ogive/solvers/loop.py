@@ -14,6 +14,7 @@ from ogive.solvers.report import Ending, Outcome, Trace
 # lost in rounding, a long leap tells why: beyond an outlier the other rows have their say again,
 # and where the classes are separated nothing changes.
 _SUSPECT_FROM, _SEPARATED_AT, _LEAP = 1e-9, 1e-12, 40.0
+_DOUBT_FROM = 1e-6  # above it, a long step is no surprise: a loose fit just takes another
 
 
 class Proposal(NamedTuple):
@@ -55,7 +56,7 @@ def descend(
             creeping = not (rough or _is_local(objective, rule, point, direction, gap))
             if not creeping and error <= trace.allowed_error:
                 return _with_last_step(objective, point, direction, error)
-            if creeping and (stricter := rule.stricter()):
+            if creeping and error <= _DOUBT_FROM and (stricter := rule.stricter()):
                 rule, creeping = stricter, False
                 direction = rule.propose(point, trace.allowed_error * scale).direction
             elif creeping and error < _SEPARATED_AT:

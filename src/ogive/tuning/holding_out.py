@@ -90,7 +90,8 @@ class Contender:
     def split(self, plan: Plan) -> Self:
         for k in range(plan.used):
             if not (objective := self.narrow):
-                assert plan.block, "recipes need the rows in memory"
+                if plan.block is None:
+                    raise InputError("columns that are built from labels need the rows in memory")
                 assert callable(self.candidate)
                 weights = plan.block.weights * plan.training(k, plan.block)
                 objective = narrowed(self.candidate(weights))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.loss import Loss
+from ogive.errors import InputError
 from ogive.sources.base import Source
 
 PARTS = 11  # a prime, so that rows in a repeating order still mix
@@ -91,6 +92,8 @@ class Jury:
         blocks = [pair for source in sources for pair in source.survey(_labels, list.__iadd__)]
         self.loss = loss
         self.targets, self.weights = (np.concatenate(side) for side in zip(*blocks, strict=True))
+        if not self.weights.any():
+            raise InputError("no held-out row has a positive weight, so alpha cannot be chosen")
         rows = np.arange(len(self.weights))
         parts = (rows if groups is None else np.unique(groups, return_inverse=True)[1]) % PARTS
         self.shares = np.zeros((len(rows), PARTS))

@@ -9,6 +9,7 @@ from ogive.core.block import Block
 from ogive.objective.objective import Objective
 from ogive.tuning.splits import counted_rows
 
+_MOST_JUDGED = 500_000  # rows, whose scores under every penalty are kept in memory
 _GLANCE = 128  # rows of each block
 
 
@@ -61,4 +62,4 @@ def rows_to_judge(objective: Objective, enough: int) -> float:
         return enough
     means = objective.census.target_totals / objective.census.total_weight
     commonest = means.max() if len(means) > 1 else max(means[0], 1 - means[0])
-    return enough * max(1, 0.1 / max(1 - commonest, 1e-9))
+    return min(enough * max(1, 0.1 / max(1 - commonest, 1e-9)), _MOST_JUDGED)
