@@ -48,7 +48,7 @@ def logistic(work, target, X, y, peers, *, matrix=None, C=1.0, **options):
         return gap
 
     assert excess(ours.fit(X, y)) <= GAP
-    seconds = best_time(lambda: ours.fit(X, y), 2)
+    seconds = best_time(lambda: ours.fit(X, y))
     fits = {
         name if fit else f"scikit-learn {name}": fit or scikit(matrix, y, name, C=C, **options)
         for name, fit in peers.items()
