@@ -13,6 +13,8 @@ from ogive.kernels.intrinsics import prefetch
 from ogive.kernels.jit import formula, helper, kernel, summing_helper, summing_kernel, uint64
 from ogive.kernels.losses import scalar_residuals, vector_residuals
 
+_TILE = 2**18  # elements, at most
+
 
 class DenseRows(NamedTuple):
     """X[i, j] is data[i * row_step + j * column_step] - centre[j]. One of the steps is 1."""
@@ -183,7 +185,7 @@ def matrix_pass(
     width, outputs = w.shape
     by_rows = x.column_step == 1
     # Small tiles stay in cache, but BLAS reads all of w for each: large models get large tiles.
-    tile_rows = min(x.n_rows, 64 if by_rows and w.size < 15_000 else 256)
+    tile_rows = min(x.n_rows, 64 if by_rows and w.size < 15_000 else 256, 8 + _TILE // (width + 1))
     tile = np.empty(tile_rows * width)
     scratch = np.empty((tile_rows, outputs))
     total, residual_sum = 0.0, np.zeros(outputs)
@@ -209,7 +211,8 @@ def matrix_pass(
 @summing_kernel
 def add_moments(x: DenseRows, weights: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> None:
     """sums += X'weights, and squares likewise with each element of X squared."""
-    width, tile_rows = x.centre.size, 64 if x.column_step == 1 else 256
+    width = x.centre.size
+    tile_rows = min(64 if x.column_step == 1 else 256, 8 + _TILE // 4 // width)
     tile = np.empty(tile_rows * width)
     for start in range(0, x.n_rows, tile_rows):
         part = weights[start : start + tile_rows]

@@ -47,11 +47,13 @@ def row_squares(x: SparseRows, out: np.ndarray) -> None:
         out[i] = total
 
 
-@helper
-def _settle_logistic(z: float, reach: float, y: float, v: float) -> tuple[float, float]:
+@formula
+def _settle_logistic(z: float, reach: float, y: float, v: float, residual: float) -> tuple[float, float]:
     """Newton's method, on the side of 0 where the equation is convex and so cannot cycle."""
     first = v
     sign = 1.0 if z + reach * (y - 0.5) > 0 else -1.0
+    if residual:  # known from the last visit, so the first step needs no exponential
+        v += (z - v - reach * residual) / (1.0 + reach * (residual + y) * (1.0 - residual - y))
     for _ in range(100):
         v = sign * max(sign * v, 0.0)
         _, residual, curvature = logistic(vecmath, v, y)
@@ -97,7 +99,7 @@ def scalar_epoch(loss: int, rows: Rows, state: State, step: float, order: np.nda
         old, weight, y = state.residuals[i, 0], rows.weights[i], rows.targets[i, 0]
         z, reach = u + rows.reach[i] * old, rows.reach[i] * weight
         if loss == LOGISTIC:
-            v, residual = _settle_logistic(z, reach, y, state.scores[i, 0])
+            v, residual = _settle_logistic(z, reach, y, state.scores[i, 0], old / weight)
         else:
             residual = (z - y) / (1.0 + reach)
             v = y + residual

@@ -12,7 +12,7 @@ from ogive.kernels.jit import formula
 
 _LN2 = math.log(2)
 _LN2_REST = 2.3190468138462996e-17  # the part of ln 2 that the float above leaves out
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
+_EXP_SERIES = tuple((1 / math.factorial(k + 1), 1 / math.factorial(k)) for k in range(12, -1, -2))
 _ATANH_SERIES = tuple(2 / k for k in range(21, 0, -2))
 _UNDERFLOW = -708.0
 
@@ -28,9 +28,10 @@ def exp(x: float) -> float:
     clipped = x if x > _UNDERFLOW else _UNDERFLOW
     k = np.rint(clipped * (1 / _LN2))
     r = fma(k, -_LN2_REST, fma(k, -_LN2, clipped))
-    total = 0.0
-    for term in _EXP_SERIES:
-        total = fma(total, r, term)
+    odd = even = 0.0  # two chains of half the length, for callers that wait on one value
+    for odd_term, even_term in _EXP_SERIES:
+        odd, even = fma(odd, r * r, odd_term), fma(even, r * r, even_term)
+    total = fma(odd, r, even)
     # Adding 2^52 leaves the biased exponent in the low bits, with no integer conversion.
     power = float_of(bits_of(k + (2.0**52 + 1023)) << 52)
     return total * power if x > _UNDERFLOW else 0.0

@@ -159,7 +159,8 @@ def _choice(objective: Objective, warm: bool) -> str:
     if objective.has_l1:
         return "proximal-newton"
     costs = Costs(objective)
-    if objective.loss.is_squared and costs.hessian() < (100 if objective.alpha else 5000):
+    direct = costs.hessian() * min(1, costs.work / 1e6)  # a few milliseconds are worth every digit
+    if objective.loss.is_squared and direct < (100 if objective.alpha else 5000):
         return "direct"
     if not warm and costs.hessian() > 10 and costs.hessian_side > 500 and dual.suits(objective):
         mostly_sparse = objective.n_dense * costs.n_rows < 4 * objective.census.n_stored
