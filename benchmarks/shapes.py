@@ -89,7 +89,9 @@ def ridge(work, X, y):
     ours = ogive.LinearRegression(alpha=1 / len(y)).fit(X, y)
     solvers = ["cholesky"] * isinstance(X, np.ndarray) + ["sparse_cg", "lsqr"]
     peers = {
-        f"scikit-learn {name}": lambda tol, name=name: linear_model.Ridge(solver=name, tol=tol).fit(X, y)
+        f"scikit-learn {name}": lambda tol, name=name: linear_model.Ridge(solver=name, tol=tol).fit(
+            X, y
+        )
         for name in solvers
     }
     times = race(peers, lambda model: objective(model) / objective(ours) - 1)

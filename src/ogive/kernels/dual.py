@@ -10,7 +10,7 @@ import numpy as np
 
 from ogive.kernels import vecmath
 from ogive.kernels.intrinsics import add_multiple, prefetch
-from ogive.kernels.jit import formula, helper, kernel, summing_helper, summing_kernel, uint64
+from ogive.kernels.jit import formula, kernel, summing_helper, summing_kernel, uint64
 from ogive.kernels.losses import LOGISTIC, SQUARED, logistic, softmax_residuals
 from ogive.kernels.sparse import SparseRows, add_row, add_row_scores, row_dot, value_at
 
@@ -48,7 +48,9 @@ def row_squares(x: SparseRows, out: np.ndarray) -> None:
 
 
 @formula
-def _settle_logistic(z: float, reach: float, y: float, v: float, residual: float) -> tuple[float, float]:
+def _settle_logistic(
+    z: float, reach: float, y: float, v: float, residual: float
+) -> tuple[float, float]:
     """Newton's method, on the side of 0 where the equation is convex and so cannot cycle."""
     first = v
     sign = 1.0 if z + reach * (y - 0.5) > 0 else -1.0

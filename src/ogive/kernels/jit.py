@@ -10,6 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 # A kernel contains the helpers it calls, so a change to any kernel source outdates all of them.
 _SOURCES = hashlib.sha256(
@@ -23,8 +24,10 @@ class _Cache(FunctionCache):
         self._cache_file._source_stamp = (_SOURCES, os.environ.get("NUMBA_BOUNDSCHECK"))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba would first import its whole library, which machine code has no use for.
+        rtsys.initialize(target_context)
+        loaded = self._load_overload(sig, target_context)
         # Two processes that compile at once can file one signature under the other's name.
-        loaded = super().load_overload(sig, target_context)
         return loaded if loaded is not None and loaded.signature.args == tuple(sig) else None
 
 

@@ -16,6 +16,7 @@ class Costs:
         self._dense, self._sparse = objective.n_dense, objective.n_columns - objective.n_dense
         self.width, outputs = objective.shape
         self.work = product_work(self.n_rows, self._dense, self._stored, outputs) + 2 * _CALL
+        self._outputs = outputs
         self._classes = outputs if objective.loss.is_softmax else 2
         self.hessian_side = self.width * (self._classes - 1)
 
@@ -41,6 +42,16 @@ class Costs:
         """Its two factors and their eigenvectors."""
         eigenvectors = 12 * (self.factorisation(self.width) + self.factorisation(self._classes))
         return 2 / every + self.gram(every) + eigenvectors
+
+    def favour_dual(self) -> bool:
+        """Whether 9 epochs of the dual method beat 50 passes, each with its work on long vectors.
+
+        An epoch has one thread and solves an equation for each row, so short rows count against it.
+        """
+        outputs = self._outputs
+        epoch = self._stored * (10 + outputs) + self.n_rows * (500 + 40 * outputs)
+        mostly_sparse = self._dense * self.n_rows < 4 * self._stored
+        return mostly_sparse and 9 * epoch < 50 * (self.work + 40 * self.width * outputs)
 
     def sampling(self, cost: float, width: int = 0) -> int:
         """How thinly to sample for a matrix of this cost: a third of a pass, or 25 rows a column.

@@ -162,10 +162,9 @@ def _choice(objective: Objective, warm: bool) -> str:
     direct = costs.hessian() * min(1, costs.work / 1e6)  # a few milliseconds are worth every digit
     if objective.loss.is_squared and direct < (100 if objective.alpha else 5000):
         return "direct"
-    if not warm and costs.hessian() > 10 and costs.hessian_side > 500 and dual.suits(objective):
-        mostly_sparse = objective.n_dense * costs.n_rows < 4 * objective.census.n_stored
-        if mostly_sparse:
-            return "dual"
+    wide = costs.hessian() > 10 and costs.hessian_side > 500
+    if wide and not warm and costs.favour_dual() and dual.suits(objective):
+        return "dual"
     return _primal_choice(objective, costs)
 
 
