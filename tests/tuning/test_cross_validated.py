@@ -238,3 +238,21 @@ def test_least_squares_with_every_option(intercept, l1_ratio, cv):
     )  # fmt: skip
     ours = LinearRegressionCV(ALPHAS[1:3], cv=cv, **options).fit(X, y)
     np.testing.assert_allclose(ours.scores_[:, 0], expected.T, rtol=1e-3)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_squared_error_from_sums_is_that_from_rows(l1_ratio):
+    X, y = arrays("squared", 300, 4)
+    random = np.random.default_rng(0)
+    X = sp.csr_array(np.c_[X, np.eye(30)[random.integers(30, size=300)]])
+    weights, offset = random.random(300) * (np.arange(300) >= 60), random.normal(size=300)
+
+    def scorer(model, rows, truth, sample_weight):
+        return -np.average((model.predict(rows) - truth) ** 2, weights=sample_weight)
+
+    by_sums, by_rows = (
+        LinearRegressionCV(ALPHAS, l1_ratio=l1_ratio, scoring=s).fit(X, y + 1e6, weights, offset)
+        for s in (None, scorer)
+    )
+    assert np.isnan(by_sums.scores_[0]).all()  # the first fold has no weight
+    np.testing.assert_allclose(by_sums.scores_, by_rows.scores_, rtol=1e-4)

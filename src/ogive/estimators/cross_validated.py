@@ -81,7 +81,15 @@ class _CrossValidated(LinearModel):
             objectives = [self._objective(block, loss, 0.0, learned, ratio) for ratio in ratios]
             grids = np.array([grid(objective) for objective in objectives])
             results = [
-                cross_validate(objective, splits, alphas, settings, scoring.judge, summed=summed)
+                cross_validate(
+                    objective,
+                    splits,
+                    alphas,
+                    settings,
+                    scoring.judge,
+                    summed=summed,
+                    by_loss=scoring.sign < 0,
+                )
                 for objective, alphas in zip(objectives, grids, strict=True)
             ]
             scores = np.array([[fold.values for fold in own] for own in results]).swapaxes(0, 1)

@@ -23,7 +23,7 @@ _OWN = {"neg_log_loss": False, "accuracy": False, "neg_mean_squared_error": True
 
 class Scoring:
     """The default is the loss that is minimised, with its class weights. Scorers do not get those,
-    as in scikit-learn. `sign` turns a score into the `measure`."""
+    as in scikit-learn. `sign` turns a score into the `measure`: it is -1 for the loss."""
 
     def __init__(
         self, estimator: Any, X: Any, y: Any, sample_weight: Any,

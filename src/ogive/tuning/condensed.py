@@ -10,15 +10,15 @@ from scipy.linalg.lapack import dpstrf
 from ogive.core.block import Block
 from ogive.core.design import Design
 from ogive.core.parallel import map_ordered
-from ogive.objective.objective import Coefficients, Objective
+from ogive.objective.objective import Objective
 from ogive.sources.memory import MemorySource
 
 Split = tuple[np.ndarray, np.ndarray]
 """The numbers of the rows to train on, and of those to score."""
 
 
-def training_sums(objective: Objective, splits: Sequence[Split]) -> list[np.ndarray]:
-    """Z'WZ of each split's training rows, for Z = [X, 1, y]. In k-fold each row is read once."""
+def split_sums(objective: Objective, splits: Sequence[Split]) -> list[tuple[np.ndarray, ...]]:
+    """Z'WZ of each split's two sides, for Z = [X, 1, y]. In k-fold each row is read once."""
     block, n_rows = objective.source.resident, objective.census.n_rows
     assert block
     task = methodcaller("normal_equations", objective.split(objective.null_model())[1])
@@ -28,14 +28,17 @@ def training_sums(objective: Objective, splits: Sequence[Split]) -> list[np.ndar
         return reduce(np.add, (task(block.take(as_slice(piece))) for piece in pieces))
 
     def covers(parts: Sequence[np.ndarray]) -> bool:
-        return bool((np.bincount(np.concatenate(parts), minlength=n_rows) == 1).all())
+        seen = np.zeros(n_rows, bool)
+        for rows in parts:
+            seen[rows] = True
+        return bool(sum(map(len, parts)) == n_rows and seen.all())
 
     trains, tests = zip(*splits, strict=True)
-    if len(splits) < 2 or not (covers(tests) and all(map(covers, splits))):
-        return map_ordered(sums, trains)
-    # The other folds are added up. Taking this one from the total could cancel every digit.
     parts = map_ordered(sums, tests)
-    return [reduce(np.add, parts[:k] + parts[k + 1 :]) for k in range(len(parts))]
+    if len(splits) < 2 or not (covers(tests) and all(map(covers, splits))):
+        return list(zip(map_ordered(sums, trains), parts, strict=True))
+    # The other folds are added up. Taking this one from the total could cancel every digit.
+    return [(reduce(np.add, parts[:k] + parts[k + 1 :]), own) for k, own in enumerate(parts)]
 
 
 def as_slice(rows: np.ndarray) -> slice | np.ndarray:
@@ -48,9 +51,8 @@ class Condensed:
 
     def __init__(self, whole: Objective, sums: np.ndarray) -> None:
         whole.require_finite(sums)
-        width, self.whole = whole.n_columns, whole
-        self.weight = sums[width, width]
-        sums = sums / self.weight
+        width = whole.n_columns
+        sums = sums / sums[width, width]
         self.means = sums[width] * whole.intercept
         products = sums - np.outer(self.means, self.means)
         scales = np.sqrt(sums.diagonal()) + (sums.diagonal() == 0)
@@ -67,10 +69,13 @@ class Condensed:
             whole.l1_factors[:width],
         )
         self.objective = self.objective.with_alpha(whole.alpha)
-        self.shift = whole.split(whole.null_model())[1] + self.means[width + 1 :]
 
-    def expand(self, coef: np.ndarray) -> Coefficients:
-        whole = self.whole
-        return coef, self.shift - self.means[: len(coef)] @ coef - whole.centre @ coef[
-            : whole.n_dense
-        ]
+    def mean_losses(self, coefs: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """The loss of (models, p, K) coefficients on other rows, from those rows' Z'WZ."""
+        count, width, outputs = coefs.shape
+        residuals = np.empty((count, len(sums), outputs))  # as combinations of Z's columns
+        residuals[:, :width] = coefs
+        residuals[:, width] = self.means[width + 1 :] - self.means[:width] @ coefs
+        residuals[:, width + 1 :] = -np.eye(outputs)
+        squares = np.einsum("mjk,mjk->m", sums @ residuals, residuals)
+        return 0.5 * np.maximum(squares, 0) / (sums[width, width] or np.nan)

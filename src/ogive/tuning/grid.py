@@ -18,9 +18,10 @@ from ogive.progress import Progress
 from ogive.solvers.path import follow
 from ogive.solvers.report import Report, Settings
 from ogive.solvers.solve import solve
-from ogive.tuning.condensed import Condensed, Split, as_slice, training_sums
+from ogive.tuning.condensed import Condensed, Split, as_slice, split_sums
 from ogive.tuning.folds import ROUGH, Fits, Fold, as_it_stands, map_fits
 from ogive.tuning.quadratic import Quadratic, model_cost
+from ogive.tuning.scores import measure_of
 from ogive.tuning.survey import survey
 from ogive.tuning.together import Together
 
@@ -45,31 +46,36 @@ class FoldResult(NamedTuple):
 class _Job(NamedTuple):
     path: Path
     test: np.ndarray
-    patched: Callable[[np.ndarray], np.ndarray] = np.asarray
+    patched: Callable[[np.ndarray], np.ndarray]
 
 
 def cross_validate(
     objective: Objective, splits: Sequence[Split], alphas: np.ndarray, settings: Settings,
-    judges: Callable[[np.ndarray], Judge], *, summed: bool,
+    judges: Callable[[np.ndarray], Judge], *, summed: bool, by_loss: bool,
 ) -> list[FoldResult]:  # fmt: skip
     """`judges` gets each fold's held-out rows. If `summed`, the penalties are held constant
-    against the summed loss, as scikit-learn's C is, and otherwise against the mean loss."""
+    against the summed loss, as scikit-learn's C is, and otherwise against the mean loss.
+    `by_loss` says that the judges give the negated loss, which may have a shorter way.
+    """
     order, results = np.argsort(-alphas, kind="stable"), []
     with serial_blas, Progress("Cross-validating", len(splits) * len(alphas), "fits") as bar:
         narrow = narrowed(objective.with_alpha(float(alphas.max())))
         block = narrow.source.resident
         assert block
-        if not all(block.weights[train].any() for train, _ in splits):
+        weights = block.given_weights
+        if not all(len(train) if weights is None else weights[train].any() for train, _ in splits):
             raise InputError("a fold of cv has no training row with a positive weight")
         score = partial(_score, narrow, block.centred(0 * narrow.centre), order, judges, bar)
         shared = _shared_quadratic(narrow, alphas, len(splits))
         for first in range(0, len(splits), _FOLDS_AT_ONCE):
             some = splits[first : first + _FOLDS_AT_ONCE]
-            if not summed and _condenses(narrow, alphas):
-                jobs = _condensed_jobs(narrow, some, alphas[order], settings)
+            if by_loss and not summed and _condenses(narrow, alphas):
+                for sums in split_sums(narrow, some):
+                    results.append(_condensed(narrow, sums, alphas, order, settings))
+                    bar.advance(len(alphas))
             else:
                 jobs = _jobs(narrow, some, alphas[order], settings, summed, shared)
-            results += map_fits(score, jobs, narrow)
+                results += map_fits(score, jobs, narrow)
     return results
 
 
@@ -89,11 +95,12 @@ def _score(
         scores = held.design.scores(*map(np.hstack, zip(*models, strict=True)))
         scores = scores.reshape(len(test), -1, outputs).swapaxes(0, 1)
         scores = job.patched(scores if held.offset is None else scores + held.offset)
+        places = order[first : first + count]
         expanders = [partial(narrow.expand, *model) for model in models]
-        for place, value, expand in zip(order[first:], judge(scores, expanders), expanders):  # noqa: B905
+        for place, value, expand in zip(places, judge(scores, expanders), expanders, strict=True):
             best = best if (values >= value).any() else expand
             values[place] = value
-        failure = next((report for report in reports if report and not report.converged), failure)
+        failure = failure or _failure(reports)
         bar.advance(len(models))
     return FoldResult(values, best, failure)
 
@@ -104,16 +111,22 @@ def _condenses(objective: Objective, alphas: np.ndarray) -> bool:
     return bool(objective.loss.is_squared and is_tall and alphas.min() > 0)
 
 
-def _condensed_jobs(
-    objective: Objective, splits: Sequence[Split], alphas: np.ndarray, settings: Settings
-) -> list[_Job]:
-    def path(sums: np.ndarray) -> Path:
-        small = Condensed(objective, sums)
-        for (coef, _), report in _path(as_it_stands(small.objective), alphas, settings):
-            yield small.expand(coef), report
+def _condensed(
+    objective: Objective, sums: tuple[np.ndarray, ...], alphas: np.ndarray, order: np.ndarray,
+    settings: Settings,
+) -> FoldResult:  # fmt: skip
+    """Squared error needs only sums of products, both to be minimised and to be measured."""
+    small, values = Condensed(objective, sums[0]), np.empty(len(alphas))
+    models, reports = zip(
+        *_path(as_it_stands(small.objective), alphas[order], settings), strict=True
+    )
+    losses = small.mean_losses(np.array([coef for coef, _ in models]), sums[1])
+    values[order] = -measure_of(objective.loss)[1] * losses
+    return FoldResult(values, None, _failure(reports))
 
-    pairs = zip(training_sums(objective, splits), splits, strict=True)
-    return [_Job(path(sums), test) for sums, (_, test) in pairs]
+
+def _failure(reports: Sequence[Report | None]) -> Report | None:
+    return next((report for report in reports if report and not report.converged), None)
 
 
 def _jobs(
