@@ -34,6 +34,7 @@ bench: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q 'pip>=25.1'
 	$(BIN)/pip install -q -r requirements.lock
+	$(BIN)/pip install -q --group torch -c requirements.lock
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@
 

@@ -124,6 +124,7 @@ def _fit_flags(fit: ArgumentParser) -> None:
         help="rows to score the model on",
     )
     model.add_argument("--solver", help="default: auto")
+    model.add_argument("--device", help="cuda or cuda:N fits on a GPU (default: cpu)")
     model.add_argument("--seed", type=int, help="for the choice of held-out rows (default: 0)")
     model.add_argument("--threads", type=_count, metavar="N", help="default: all cores")
 

@@ -59,12 +59,24 @@ class Block:
         n_rows = self.design.n_rows
         return _shared_ones(n_rows) if n_rows <= 2**18 else frozen(np.ones(n_rows))
 
+    @property
+    def own(self) -> Any:
+        """Has the targets, weights and offset as the design's own kind of array."""
+        return self
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.given_weights is not None
+
     def take(self, rows: slice | np.ndarray) -> "Block":
         weights, offset = (a if a is None else a[rows] for a in (self.given_weights, self.offset))
         return Block(self.design.take(rows), self.targets[rows], weights, offset)
 
     def with_design(self, design: Design) -> "Block":
         return Block(design, self.targets, self.given_weights, self.offset)
+
+    def on_host(self) -> "Block":
+        return self.with_design(self.design.on_host()) if self.design.device else self
 
     def select(self, columns: np.ndarray) -> "Block":
         return self.with_design(self.design.select(columns))
@@ -85,10 +97,10 @@ class Block:
         """The dense part of a few rows, spread evenly over the weight."""
         if self.given_weights is None:
             step = max(self.design.n_rows // count, 1)
-            return self.design.dense[step // 2 :: step]
+            return self.design.dense_part(slice(step // 2, None, step))
         running = self.given_weights.cumsum()
         marks = (np.arange(count if running[-1] else 0) + 0.5) / count * running[-1]
-        return self.design.dense[running.searchsorted(marks)]
+        return self.design.dense_part(running.searchsorted(marks))
 
     def check_finite(self) -> None:
         self.design.check_finite()
@@ -108,10 +120,13 @@ class Block:
 
     def largest_score(self, coef: np.ndarray, intercept: np.ndarray) -> float:
         """The largest |X coef + intercept| among rows that count."""
-        scores = self.design.scores(coef, intercept)
-        if self.given_weights is not None:
-            scores[self.given_weights == 0] = 0
-        return float(np.abs(scores, out=scores).max(initial=0))
+        counts = self.own.weights[:, None] > 0 if self.is_weighted else None
+        return self._largest(self.design.own_scores(coef, intercept), counts)
+
+    def _largest(self, scores: Any, counts: Any) -> float:
+        xp = self.design.xp
+        sizes = abs(scores if counts is None else xp.where(counts, scores, 0.0))
+        return float(self.design.fetch(xp.max(sizes))) if self.design.n_rows else 0.0
 
     def second_order(self, loss: Loss, coef: np.ndarray, intercept: np.ndarray) -> "Block":
         """The block whose quadratic loss has this block's Hessian at these coefficients.
@@ -138,27 +153,32 @@ class Block:
         """`largest_score` where the loss has any curvature left; for softmax, between classes."""
         if not loss.is_softmax:
             return self.largest_score(coef, intercept)
-        scores = self.design.scores(coef, intercept)
-        scores -= np.take_along_axis(scores, self.targets.argmax(axis=1)[:, None], axis=1)
-        return float(np.abs(scores[self.weights[:, None] * self.targets > 0]).max(initial=0))
+        xp, own, scores = self.design.xp, self.own, self.design.own_scores(coef, intercept)
+        scores -= xp.take_along_axis(scores, xp.argmax(own.targets, axis=1)[:, None], axis=1)
+        return self._largest(scores, own.weights[:, None] * own.targets > 0)
 
     def hessian(self, loss: Loss, dtype: Any) -> np.ndarray:
         """[X, 1]' D [X, 1]; for softmax, one for each pair of classes k < l, with D = q_k q_l."""
+        weights = self.own.weights
         if not loss.is_softmax:
-            return self._gram(self.weights, dtype)
-        shares, (first, second) = self.targets.T, class_pairs(loss.n_outputs)
+            return self._gram(weights, dtype)
+        shares, (first, second) = self.own.targets.T, class_pairs(loss.n_outputs)
         n_rows, width = self.design.n_rows, self.design.n_columns + 1
-        if 0 < n_rows * width < SMALL_BLOCK:  # a call for each pair would cost more than its sums
+        if 0 < n_rows * width < SMALL_BLOCK and not self.design.device:
+            # A call for each pair would cost more than its sums.
             columns = np.vstack([tile for _, tile in self.design.tiles("F")]).T
             copies = (shares[:, None] * columns).reshape(-1, n_rows)
             products = Design.of(copies.T).gram(self.weights)[:-1, :-1]
             return products.reshape(len(shares), width, len(shares), width)[first, :, second]
-        pairs = zip(first, second, strict=True)
-        return np.array([self._gram(self.weights * shares[k] * shares[m], dtype) for k, m in pairs])
+        pairs = zip(first.tolist(), second.tolist(), strict=True)
+        return np.array(
+            [self._gram(weights * shares[k, :] * shares[m, :], dtype) for k, m in pairs]
+        )
 
     def _gram(self, curvatures: np.ndarray, dtype: Any) -> np.ndarray:
         """In float32 this is only a preconditioner, and can do without the flattest rows."""
-        if dtype is np.float32 and len(curvatures) and self.design.dense_rows.column_step == 1:
+        rough = dtype is np.float32 and not self.design.device
+        if rough and len(curvatures) and self.design.dense_rows.column_step == 1:
             curved = np.flatnonzero(curvatures > 0.01 * curvatures.mean())
             if len(curved) < len(curvatures) / 2:
                 return self.design.take(curved).gram(curvatures[curved], dtype=dtype)
@@ -166,20 +186,22 @@ class Block:
 
     def hessian_moments(self, loss: Loss) -> np.ndarray:
         """Each column's sum and sum of squares, weighted by each output's own curvature."""
-        own = self.targets * (1 - self.targets) if loss.is_softmax else 1.0
-        return self.design.moments(self.weights[:, None] * own)
+        own = self.own
+        bends = own.targets * (1 - own.targets) if loss.is_softmax else 1.0
+        return self.design.moments(own.weights[:, None] * bends)
 
     def hessian_factors(self, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
         """For softmax: curvature summed over classes (by columns) and over rows (by classes)."""
-        rooted = self.targets * np.sqrt(self.weights)[:, None]
-        traces = self.weights - np.einsum("ik,ik->i", rooted, rooted)
-        return self.design.gram(np.maximum(traces, 0), dtype=dtype), rooted.T @ rooted
+        design, xp, own = self.design, self.design.xp, self.own
+        rooted = own.targets * xp.sqrt(own.weights)[:, None]
+        traces = xp.clip(own.weights - xp.vecdot(rooted, rooted), 0.0, None)
+        return design.gram(traces, dtype=dtype), design.fetch(rooted.T @ rooted)
 
     # The methods below are for least squares.
 
     def normal_equations(self, shift: np.ndarray) -> np.ndarray:
         """Z'WZ for Z = [X, 1, y - offset - shift]."""
-        return self.design.gram(self.weights, self._response() - shift)
+        return self.design.gram(self.own.weights, self._response() - shift)
 
     def triangle(self) -> np.ndarray:
         """R in the QR factorisation of sqrt(W) [X, 1]."""

@@ -15,6 +15,8 @@ def select(design: Design, columns: np.ndarray) -> Design:
     """These columns, which are sorted and distinct."""
     if len(columns) == design.n_columns:
         return design
+    if design.device:
+        return design.select(columns)
     split = int(columns.searchsorted(design.n_dense))
     dense = _dense_columns(design, columns[:split]) if split < design.n_dense else design.dense
     rows = None

@@ -28,6 +28,11 @@ def product_work(n_rows: int, n_dense: int, n_stored: int, outputs: int) -> floa
 class Design:
     """Rows in memory. The intercept is a virtual last column; `centre` shifts dense columns."""
 
+    device: Any = None
+    """What computes the products, where that is not the host."""
+    xp: Any = np
+    """The namespace of the design's own arrays, which `put` and `own_scores` give."""
+
     def __init__(
         self, dense: np.ndarray, sparse: SparseRows | None, centre: np.ndarray | None = None
     ) -> None:
@@ -88,6 +93,27 @@ class Design:
 
     def centred(self, centre: np.ndarray) -> "Design":
         return Design(self.dense, self.sparse, centre)
+
+    def on_host(self) -> "Design":
+        return self
+
+    def dense_part(self, rows: slice | np.ndarray) -> np.ndarray:
+        return self.dense[rows]
+
+    def put(self, array: Any) -> Any:
+        return array
+
+    def fetch(self, array: Any) -> np.ndarray:
+        return array
+
+    def own_scores(self, coef: np.ndarray, intercept: np.ndarray) -> Any:
+        return self.scores(coef, intercept)
+
+    def score_sizes(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+        """|X| |coef| + |intercept|: the size of what each score sums."""
+        rows = self.sparse and self.sparse._replace(values=frozen(np.abs(self.sparse.values)))
+        sizes = Design(np.abs(self.dense - self.centre), rows)
+        return sizes.scores(np.abs(coef), np.abs(intercept))
 
     def scores(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
         """X coef + intercept, as (n, K)."""

@@ -1,9 +1,10 @@
 """A loss: what targets mean, and how scores become predictions. It knows nothing of X."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ogive.core.device import namespace
 from ogive.core.parallel import map_ordered, row_slices
 from ogive.errors import InputError
 from ogive.kernels import losses
@@ -46,8 +47,10 @@ class Loss(NamedTuple):
         return logs - np.log(np.maximum(1 - means, 1e-15))
 
 
-def probabilities(scores: np.ndarray) -> np.ndarray:
+def probabilities(scores: Any) -> np.ndarray:
     """Class probabilities from (n, K) scores, which may be overwritten. K = 1 is two classes."""
+    if not isinstance(scores, np.ndarray):
+        return namespace(scores).exp(log_probabilities(scores))
     binary = scores.shape[1] == 1
     out = np.empty((len(scores), 2)) if binary else scores
 
@@ -61,9 +64,14 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
     return out
 
 
-def log_probabilities(scores: np.ndarray) -> np.ndarray:
+def log_probabilities(scores: Any) -> Any:
     """Their logarithms, which stay finite where a probability rounds to 0."""
+    xp = namespace(scores)
     if scores.shape[1] == 1:
-        return -np.logaddexp(0, np.hstack([scores, -scores]))
-    shifted = scores - scores.max(axis=1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+        both = xp.concat([scores, -scores], axis=1)
+        return -xp.logaddexp(xp.zeros_like(scores), both)
+    shifted = scores - xp.max(scores, axis=1, keepdims=True)
+    # The leading term is exactly 1. Summing the others apart keeps a tiny loss precise.
+    leads = xp.astype(shifted == 0, scores.dtype)
+    others = xp.sum(xp.exp(shifted) - leads, axis=1, keepdims=True)
+    return shifted - xp.log1p(others + (xp.sum(leads, axis=1, keepdims=True) - 1))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ogive.core.device import on_host
 from ogive.core.loss import Loss
 from ogive.core.validate import as_rows, check_finite, check_length, check_number
 from ogive.errors import InputError
@@ -72,7 +73,7 @@ def _places_among(known: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 
 def _as_labels(y: Any, n_rows: int) -> np.ndarray:
-    labels = np.asarray(y)
+    labels = np.asarray(on_host(y))
     if labels.dtype.kind == "U" and isinstance(y, list | tuple):
         _check_objects(np.array(y, object))  # NumPy would have spelled a NaN as a string
     check_length(labels, "y", n_rows)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ogive.core.design import Design
+from ogive.core.device import is_on_device, on_host
 from ogive.errors import InputError
 from ogive.kernels.jit import frozen
 
@@ -22,7 +23,7 @@ def as_numbers(value: Any, name: str) -> np.ndarray:
     if isinstance(value, np.ma.MaskedArray):
         value = np.ma.filled(value.astype(np.float64), np.nan)
     try:
-        array = np.asarray(value)
+        array = np.asarray(on_host(value))
         if array.dtype.kind in "OUST":
             array = array.astype(np.float64)
     except ValueError as error:
@@ -42,17 +43,21 @@ def as_design(X: Any, name: str = "X", *, fitting: bool = True) -> Design:
     """A dense or sparse matrix. Its values are checked when a pass finds a NaN in its sums."""
     if isinstance(X, Design):
         return X
-    sparse = is_sparse(X)
+    sparse, remote = is_sparse(X), is_on_device(X)
     if sparse:
         _check_real(X.dtype, name)
-    else:
+    elif not remote:
         X = as_numbers(X, name)
     if X.ndim != 2:
         raise InputError(
-            f"{name} must be 2-dimensional, and has shape {X.shape}. Reshape your data with "
+            f"{name} must be 2-dimensional, and has shape {tuple(X.shape)}. Reshape your data with "
             f"{name}.reshape(-1, 1) for one column, or {name}.reshape(1, -1) for one row"
         )
-    check_not_empty(X.shape, name)
+    check_not_empty(tuple(X.shape), name)
+    if remote:
+        from ogive.core.device.placement import Resident
+
+        return Resident.of_matrix(X)
     return Design.of(sparse=X, repeats=fitting) if sparse else Design.of(X)
 
 

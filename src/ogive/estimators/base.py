@@ -19,7 +19,7 @@ from ogive.solvers.report import Settings, Solution
 from ogive.solvers.separation import with_culprits
 from ogive.solvers.solve import solve, warn_unless_converged
 from ogive.solvers.stream import Stream
-from ogive.sources.memory import MemorySource
+from ogive.sources.choice import moved, source_of
 from ogive.tuning.search import tune
 
 
@@ -43,6 +43,7 @@ class LinearModel(BaseEstimator):
     warm_start: bool
     n_jobs: int | None
     callback: Any
+    device: Any
     coef_: np.ndarray
     intercept_: Any
 
@@ -58,6 +59,10 @@ class LinearModel(BaseEstimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         return inputs.training_design(X)
+
+    def _block(self, design: Design, loss: Loss, targets: Any, weights: Any, offset: Any) -> Block:
+        block = Block(design, targets, weights, as_offset(offset, design.n_rows, loss.n_outputs))
+        return moved(block, self.device, loss.n_outputs)
 
     def _read(self, X: Any, *, fitting: bool = False) -> Design:
         """The design of new rows. A frame's columns are matched by name."""
@@ -98,7 +103,7 @@ class LinearModel(BaseEstimator):
         l1_ratio: float | None = None,
     ) -> Objective:  # fmt: skip
         return Objective(
-            MemorySource(block), loss, alpha,
+            source_of(block), loss, alpha,
             l1_ratio=self._l1_ratio() if l1_ratio is None else l1_ratio,
             factors=inputs.design_factors(self.penalty_factors, learned),
             intercept=bool(self.fit_intercept),
@@ -145,13 +150,14 @@ class LinearModel(BaseEstimator):
             coef = coef[inputs.coefficient_order(self.n_features_in_, self.categories_).argsort()]
         return coef, np.zeros(coef.shape[1]) + self.intercept_
 
-    def _scores(self, X: Any, offset: Any) -> np.ndarray:
+    def _scores(self, X: Any, offset: Any) -> Any:
+        """They are computed where X is, whatever device the model was fitted on."""
         design = self._read(X)
         with threads(self.n_jobs):
-            scores = design.scores(*self._coefficients())
-        if not np.isfinite(scores).all():
+            scores = design.own_scores(*self._coefficients())
+        if not design.xp.isfinite(scores).all():
             design.check_finite()
             raise InputError("X is too large: its scores overflow float64")
         if offset is not None:
-            scores += as_offset(offset, *scores.shape)
+            scores += design.put(as_offset(offset, *scores.shape))
         return scores

@@ -1,5 +1,6 @@
 """The estimators that choose their penalty from a grid, with scikit-learn's folds and scorers."""
 
+import copy
 import math
 import numbers
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
 from ogive.core.block import Block
+from ogive.core.device import is_on_device, on_host
 from ogive.core.parallel import threads
 from ogive.core.validate import as_numbers, check_number
 from ogive.errors import InputError
@@ -46,6 +48,7 @@ class _CrossValidated(LinearModel):
             X, y = block.targets, block.targets[:, 0]  # the same folds as from labels, sooner
             if block.targets.shape[1] > 1:
                 y = None
+        X, y, groups = block.targets if is_on_device(X) else X, on_host(y), on_host(groups)
         splitter = check_cv(self.cv, y, classifier=is_classifier(self))
         pairs = splitter.split(X, y) if groups is None else splitter.split(X, y, groups)
         rows = np.arange(block.design.n_rows)
@@ -162,6 +165,7 @@ class LinearRegressionCV(Regressor, _CrossValidated):
         max_iter: int | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
+        device: Any = None,
         copy_X: bool = True,
         verbose: int = 0,
     ) -> None:
@@ -178,6 +182,7 @@ class LinearRegressionCV(Regressor, _CrossValidated):
         self.max_iter = max_iter
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
         self.copy_X = copy_X
         self.verbose = verbose
 
@@ -219,6 +224,7 @@ class LogisticRegressionCV(Classifier, _CrossValidated):
         max_iter: int | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
+        device: Any = None,
         penalty: str = "deprecated",
         dual: bool = False,
         intercept_scaling: float = 1,
@@ -240,6 +246,7 @@ class LogisticRegressionCV(Classifier, _CrossValidated):
         self.max_iter = max_iter
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.device = device
         self.penalty = penalty
         self.dual = dual
         self.intercept_scaling = intercept_scaling
@@ -276,8 +283,10 @@ class LogisticRegressionCV(Classifier, _CrossValidated):
         """Accuracy or, as in scikit-learn, the `scoring` that was given."""
         if self.scoring is None:
             return super().score(X, y, sample_weight)
-        options = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return check_scoring(self, self.scoring)(self, X, y, **options)
+        options = {} if sample_weight is None else {"sample_weight": on_host(sample_weight)}
+        fitted: Any = copy.copy(self)  # a scorer reads NumPy's arrays
+        fitted._scores = lambda rows, offset: on_host(self._scores(rows, offset))
+        return check_scoring(self, self.scoring)(fitted, X, on_host(y), **options)
 
     def _given_Cs(self) -> np.ndarray | None:
         if self.Cs is None:

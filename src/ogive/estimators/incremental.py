@@ -7,6 +7,7 @@ import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.design import Design
+from ogive.core.device import on_host
 from ogive.core.loss import Loss
 from ogive.core.parallel import threads
 from ogive.core.targets import class_targets
@@ -33,6 +34,7 @@ class _Incremental(LinearModel):
         start = self._coefficients() if "coef_" in vars(self) else None
         if start and start[0].shape[1] != loss.n_outputs:
             raise InputError(f"y has {loss.n_outputs} columns, and had {start[0].shape[1]} before")
+        block = block.on_host()  # SGD walks rows one by one
         with threads(self.n_jobs):
             objective = self._objective(block, loss, alpha, learned)
             solution, self._stream = learn(objective, self._settings(), start, self._seen())
@@ -53,7 +55,9 @@ class IncrementalRegression(_Incremental):
         loss = Loss.named("squared", targets.shape[1])
         weights = as_weights(sample_weight, n_rows)
         block = Block(design, targets, weights, as_offset(offset, n_rows, loss.n_outputs))
-        is_vector = self.coef_.ndim == 1 if "coef_" in vars(self) else np.asarray(y).ndim == 1
+        is_vector = (
+            self.coef_.ndim == 1 if "coef_" in vars(self) else np.asarray(on_host(y)).ndim == 1
+        )
         self._learn(block, loss, check_number(self.alpha, "alpha"), learned)
         if is_vector:
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
@@ -75,6 +79,7 @@ class IncrementalClassification(_Incremental):
         if isinstance(self.class_weight, str):
             raise InputError("partial_fit cannot balance classes from a chunk: give a dict")
         design, learned = self._read_chunk(X, y)
+        classes = on_host(classes)
         known = vars(self).get("classes_", None if classes is None else np.unique(classes))
         if classes is not None and not np.array_equal(np.unique(classes), known):
             raise InputError(f"classes must be the same as before: {known.tolist()}")

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ogive.core.design import Design
+from ogive.core.device import is_on_device
 from ogive.core.validate import as_design, as_factors, check_not_empty, is_sparse
 from ogive.errors import InputError, OgiveWarning
 
@@ -15,7 +16,7 @@ Categories = dict[int, np.ndarray]
 
 def as_frame(X: Any) -> Any:
     """A narwhals frame, or None if X is no frame."""
-    if isinstance(X, np.ndarray | list) or is_sparse(X):
+    if isinstance(X, np.ndarray | list) or is_sparse(X) or is_on_device(X):
         return None
     import narwhals
 

@@ -4,10 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 
 from ogive.core.block import Block
+from ogive.core.device import on_host
 from ogive.core.loss import Loss
-from ogive.core.validate import as_offset, as_rows, as_weights
+from ogive.core.validate import as_rows, as_weights
 from ogive.estimators.base import LinearModel, read_alpha
 from ogive.estimators.incremental import IncrementalRegression
 from ogive.solvers.report import DEFAULT_TOL
@@ -24,11 +26,11 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
         targets = as_rows(y, "y", n_rows)
         loss = Loss.named("squared", targets.shape[1])
         weights = as_weights(sample_weight, n_rows)
-        block = Block(design, targets, weights, as_offset(offset, n_rows, loss.n_outputs))
+        block = self._block(design, loss, targets, weights, offset)
         return block, loss, learned
 
     def _shaped_like(self, y: Any) -> Self:
-        if len(self.coef_) == 1 and np.asarray(y).ndim == 1:
+        if len(self.coef_) == 1 and np.asarray(on_host(y)).ndim == 1:
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
         self.n_iter_ = self.report_.iterations
         return self
@@ -36,6 +38,11 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         scores = self._scores(X, offset)
         return scores[:, 0] if self.coef_.ndim == 1 else scores
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R^2."""
+        predicted = on_host(self.predict(X))
+        return r2_score(on_host(y), predicted, sample_weight=on_host(sample_weight))
 
 
 class LinearRegression(Regressor, IncrementalRegression):
@@ -61,6 +68,7 @@ class LinearRegression(Regressor, IncrementalRegression):
         random_state: Any = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: Any = None,
         callback: Any = None,
         copy_X: bool = True,
     ) -> None:
@@ -74,6 +82,7 @@ class LinearRegression(Regressor, IncrementalRegression):
         self.random_state = random_state
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.device = device
         self.callback = callback
         self.copy_X = copy_X
 

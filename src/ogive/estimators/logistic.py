@@ -7,11 +7,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import accuracy_score
 
 from ogive.core.block import Block
+from ogive.core.device import beside, namespace, on_host
 from ogive.core.loss import Loss, log_probabilities, probabilities
 from ogive.core.targets import class_targets
-from ogive.core.validate import as_offset, as_weights, check_number
+from ogive.core.validate import as_weights, check_number
 from ogive.errors import InputError
 from ogive.estimators.base import LinearModel, read_alpha
 from ogive.estimators.incremental import IncrementalClassification
@@ -28,14 +30,14 @@ class Classifier(ClassifierMixin, LinearModel):
     ) -> tuple[Block, Loss, dict[str, Any]]:
         design, learned = self._read_training(X, y)
         if not isinstance(y, list | tuple):
-            y = np.asarray(y)
+            y = np.asarray(on_host(y))
         if np.shape(y)[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         n_rows = design.n_rows
         weights = as_weights(sample_weight, n_rows)
         classes, loss, targets, weights = class_targets(y, n_rows, weights, self.class_weight)
-        block = Block(design, targets, weights, as_offset(offset, n_rows, loss.n_outputs))
+        block = self._block(design, loss, targets, weights, offset)
         return block, loss, learned | {"classes_": classes}
 
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
@@ -44,10 +46,23 @@ class Classifier(ClassifierMixin, LinearModel):
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
-        scores = self._scores(X, offset)
+        """Labels that are no numbers cannot be on a device, and come as a NumPy array."""
+        scores, classes = self._scores(X, offset), self.classes_
+        xp = namespace(scores)
         if scores.shape[1] == 1:
-            return self.classes_.take((scores[:, 0] > 0).view(np.uint8))
-        return self.classes_.take(scores.argmax(axis=1))
+            places = (scores[:, 0] > 0).view(xp.uint8)
+        else:
+            places = xp.argmax(scores, axis=1)
+        if xp is np or classes.dtype.kind not in "biuf":
+            return classes.take(on_host(places))
+        if classes.dtype.kind == "u" and classes.itemsize > 1:  # PyTorch cannot index these
+            classes = classes.astype(np.int64)
+        return xp.take(beside(scores, classes), xp.astype(places, xp.int64))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy."""
+        predicted = on_host(self.predict(X))
+        return accuracy_score(on_host(y), predicted, sample_weight=on_host(sample_weight))
 
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         return probabilities(self._scores(X, offset))
@@ -80,6 +95,7 @@ class LogisticRegression(Classifier, IncrementalClassification):
         random_state: Any = None,
         warm_start: bool = False,
         n_jobs: int | None = None,
+        device: Any = None,
         callback: Any = None,
         penalty: str | None = "deprecated",
         dual: bool = False,
@@ -98,6 +114,7 @@ class LogisticRegression(Classifier, IncrementalClassification):
         self.random_state = random_state
         self.warm_start = warm_start
         self.n_jobs = n_jobs
+        self.device = device
         self.callback = callback
         self.penalty = penalty
         self.dual = dual

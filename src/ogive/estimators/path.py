@@ -18,7 +18,7 @@ from ogive.objective.objective import Objective
 from ogive.solvers.path import default_alphas, follow
 from ogive.solvers.report import DEFAULT_TOL, Report, Settings
 from ogive.solvers.solve import warn_unless_converged
-from ogive.sources.memory import MemorySource
+from ogive.sources.choice import moved, source_of
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ def path(
     offset: Any = None,
     tol: float = DEFAULT_TOL,
     threads: int | None = None,
+    device: Any = None,
 ) -> Path:
     """Fit at each of `alphas`, or on a grid of `n_alphas` that is derived from the data.
 
@@ -64,7 +65,7 @@ def path(
         design, learned = inputs.training_design(X)
         block, kind, classes = _read_targets(design, y, loss, sample_weight, offset)
         objective = Objective(
-            MemorySource(block), kind, l1_ratio=l1_ratio,
+            source_of(moved(block, device, kind.n_outputs)), kind, l1_ratio=l1_ratio,
             factors=inputs.design_factors(penalty_factors, learned), intercept=bool(fit_intercept),
         )  # fmt: skip
         grid = _default_grid(objective, n_alphas, min_ratio) if alphas is None else _given(alphas)

@@ -9,6 +9,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
 from ogive.core.block import Block
+from ogive.core.device import is_on_device, on_host
 from ogive.core.loss import Loss
 from ogive.core.validate import as_weights, is_sparse
 from ogive.errors import InputError
@@ -29,7 +30,7 @@ class Scoring:
         self, estimator: Any, X: Any, y: Any, sample_weight: Any,
         block: Block, loss: Loss, learned: dict[str, Any],
     ) -> None:  # fmt: skip
-        self.estimator, self.X, self.y = estimator, X, y
+        self.estimator, self.X, self.y = estimator, X, on_host(y)
         self.block, self.loss, self.learned = block, loss, learned
         self.name = name = estimator.scoring
         self.weights = block.given_weights
@@ -63,7 +64,7 @@ class Scoring:
         return values
 
     def _by_scorer(self, rows: np.ndarray, options: dict[str, Any]) -> Judge:
-        X, y = _safe_indexing(self.X, rows), np.asarray(self.y)[rows]
+        X, y = _rows_of(self.X, rows), np.asarray(self.y)[rows]
         if options and not _takes_weights(self.scorer):
             raise InputError("scoring must accept sample_weight, or the weights would not count")
 
@@ -82,6 +83,14 @@ class Scoring:
             return float(self.scorer(fitted, X, y, **options))
 
         return lambda scores, models: list(map(value, scores, models))
+
+
+def _rows_of(X: Any, rows: np.ndarray) -> Any:
+    if not is_on_device(X):
+        return _safe_indexing(X, rows)
+    from ogive.core.device.placement import Resident
+
+    return Resident.of_matrix(X).take(rows).matrix()
 
 
 def _takes_weights(scorer: Any) -> bool:

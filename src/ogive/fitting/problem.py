@@ -19,7 +19,7 @@ from ogive.read.table import listed
 from ogive.solvers.report import Settings, Solution
 from ogive.solvers.separation import with_culprits
 from ogive.solvers.solve import solve
-from ogive.sources.memory import MemorySource
+from ogive.sources.choice import moved, source_of
 from ogive.tuning.scores import HeldOut
 from ogive.tuning.search import tune
 
@@ -71,12 +71,12 @@ def optimise(
     settings: Settings,
     groups: np.ndarray | None,
     names: Callable[[], list[str]],
+    device: Any = None,
 ) -> Found:
     tuned = penalty.alpha == "auto"
     alpha = 0.0 if tuned else penalty.alpha
-    objective = Objective(
-        MemorySource(problem.block), problem.loss, alpha, l1_ratio=penalty.l1_ratio
-    )
+    source = source_of(moved(problem.block, device, problem.loss.n_outputs))
+    objective = Objective(source, problem.loss, alpha, l1_ratio=penalty.l1_ratio)
     if not tuned:
         return Found(with_culprits(objective, solve(objective, settings), names), alpha)
     best = tune(objective, settings, groups=groups)

@@ -21,6 +21,7 @@ from ogive.read.source import paths_of, read_table
 from ogive.read.table import ReadOptions, Table, listed
 from ogive.solvers.report import Settings
 from ogive.solvers.solve import warn_unless_converged
+from ogive.sources.choice import check_device
 
 Names = str | Iterable[Any] | None
 
@@ -46,6 +47,7 @@ def fit(
     seed: int = 0,
     threads: int | None = None,
     solver: str = "auto",
+    device: Any = None,
     decimal: str | None = None,
     day_first: bool | None = None,
     encoding: str | None = None,
@@ -59,7 +61,7 @@ def fit(
     `features`, `ignore`, `numeric`, `categorical`, `dates` and `text` name columns whose role is
     not to be guessed. `weight`, `offset` and `groups` each name one column. `validation` is other
     data, or a share of the rows to hold out, to score the model on. `decimal`, `day_first` and
-    `encoding` settle what a file leaves open.
+    `encoding` settle what a file leaves open. `device="cuda"` fits on a GPU.
     """
     started = time.perf_counter()
     penalty = Penalty(
@@ -68,6 +70,7 @@ def fit(
     )
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"seed must be a whole number from 0 up, not {seed!r}")
+    check_device(device)
     choices = Choices(*map(_names, (features, ignore, numeric, categorical, dates, text)))
     reading: dict[str, Any] = {"decimal": decimal, "day_first": day_first, "encoding": encoding}
     with parallel.threads(threads):
@@ -91,7 +94,8 @@ def fit(
         _check_usable(encoder)
         problem = make_problem(encoder.design(blocks), rows, class_weight, offset)
         del blocks
-        found = optimise(problem, penalty, Settings(solver, seed=seed), rows.groups, encoder.owners)
+        settings = Settings(solver, seed=seed)
+        found = optimise(problem, penalty, settings, rows.groups, encoder.owners, device)
         ending = found.solution.report
         report = Report(
             ending.converged, ending.message, ending.objective, ending.passes, found.alpha,

@@ -14,7 +14,7 @@ from ogive.core.block import Block
 from ogive.core.design import Design
 from ogive.inference.estimate import Estimate
 from ogive.inference.information import INVOLVED
-from ogive.inference.products import tiles, times, variances
+from ogive.inference.products import own_times, tiles, times, variances
 from ogive.kernels import sparse as sparse_kernels
 from ogive.sources.base import Source
 
@@ -69,10 +69,10 @@ def _row_meat(estimate: Estimate, power: int, frequency: bool, block: Block) -> 
     if len(estimate.root) == 1 and not estimate.delicate:
         return estimate.root[0].T @ design.gram(errors[:, 0] ** 2) @ estimate.root[0], lone
     meat = np.zeros(lone.shape)
-    for rows in tiles(design.n_rows, len(meat)):
-        part = design.take(rows)
-        scores = sum(errors[rows, k, None] * times(part, w) for k, w in enumerate(estimate.root))
-        meat += np.transpose(scores) @ scores
+    for rows in tiles(design.n_rows, len(meat), design.device):
+        part, own = design.take(rows), design.put(errors[rows])
+        scores: Any = sum(own[:, k, None] * own_times(part, w) for k, w in enumerate(estimate.root))
+        meat += design.fetch(scores.T @ scores)
     return meat, lone
 
 
@@ -92,25 +92,36 @@ def clustered(estimate: Estimate, source: Source, n_clusters: int) -> Covariance
 
 def _cluster_scores(estimate: Estimate, n_clusters: int, block: Block) -> Any:
     """For each output, the clusters' scores: for dense columns and 1, then for sparse columns."""
-    from scipy.sparse import csr_array
-
     design = block.design.centred(estimate.centre)
     rows = Block(design, block.targets[:, :1], block.given_weights, block.offset)
     errors = residuals(estimate, rows)[0] * block.weights[:, None]
     members = Design.of(codes=block.targets[:, 1:].astype(np.int32), levels=[n_clusters])
+    dense, sparse = design, None
+    if design.n_columns > design.n_dense:
+        dense, sparse = design.select(np.arange(design.n_dense)), design.on_host().sparse
+    return tuple(
+        (_dense_sums(dense, members, error), _sparse_sums(sparse, members, error))
+        for error in errors.T
+    )
+
+
+def _dense_sums(design: Any, members: Design, error: np.ndarray) -> np.ndarray:
+    if design.device:
+        return design.group_sums(members, error)
+    sums = np.zeros((members.n_columns, design.n_dense + 1))
+    for part, tile in design.tiles():
+        tile *= error[part, None]
+        sparse_kernels.add_transposed(members.take(part).sparse, tile, sums, False)
+    return sums
+
+
+def _sparse_sums(rows: Any, members: Design, error: np.ndarray) -> Any:
+    from scipy.sparse import csr_array
+
     assert members.sparse
-    sums = []
-    for error in errors.T:
-        dense = np.zeros((n_clusters, design.n_dense + 1))
-        for part, tile in Design(design.dense, None, design.centre).tiles():
-            tile *= error[part, None]
-            sparse_kernels.add_transposed(members.take(part).sparse, tile, dense, False)
-        sparse = csr_array((n_clusters, 0))
-        if design.sparse:
-            shares = storage.to_scipy(members.sparse) * error[:, None]
-            sparse = shares.T.tocsr() @ storage.to_scipy(design.sparse)
-        sums.append((dense, sparse))
-    return tuple(sums)
+    if not rows:
+        return csr_array((members.n_columns, 0))
+    return (storage.to_scipy(members.sparse) * error[:, None]).T.tocsr() @ storage.to_scipy(rows)
 
 
 def _square_root(meat: np.ndarray, least: float = 0.0) -> np.ndarray:

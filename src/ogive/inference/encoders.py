@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ogive.core.design import Design
+from ogive.core.device import on_host
 from ogive.core.validate import as_design, as_rows, is_sparse
 from ogive.errors import InputError
 from ogive.inference.formula import Expression, Formula, Labels, Numbers, Value, named_in
@@ -211,7 +212,7 @@ class ArrayEncoder:
         self.layout: Layout
 
     def read(self, data: Any, y: Any, sides: Mapping[str, Any], labelled: bool) -> Rows:
-        data = self._in_order(data)
+        data, y = self._in_order(data), on_host(y)
         if any(re.match("categor|enum", str(kind), re.I) for kind in getattr(data, "dtypes", ())):
             raise InputError("X has a categorical column: give the whole frame and a formula")
         design = as_design(data)
@@ -226,7 +227,9 @@ class ArrayEncoder:
             raise InputError("a model of arrays needs y as well as X")
         frame = pd.DataFrame(index=data.index if isinstance(data, pd.DataFrame) else range(n_rows))
         source = Variables(frame.assign(row=False), (), ReadOptions())
-        columns = {name: source.given(v, name, _SIDE_ROLES[name]) for name, v in sides.items()}
+        columns = {
+            name: source.given(on_host(v), name, _SIDE_ROLES[name]) for name, v in sides.items()
+        }
         response: Value | None = None
         if np.shape(y)[1:] == (2,):
             response = Numbers(list(as_rows(y, "y", n_rows).T), ["", ""])

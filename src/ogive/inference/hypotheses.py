@@ -12,7 +12,7 @@ from ogive.core.block import Block
 from ogive.errors import InputError, OgiveWarning
 from ogive.inference.estimate import Columns, least_loss
 from ogive.inference.fit import Fit, same_rows
-from ogive.sources.memory import MemorySource
+from ogive.sources.choice import source_of
 
 
 class Test(NamedTuple):
@@ -117,7 +117,7 @@ def term_table(tests: dict[str, Test]) -> Any:
 
 def dropped_terms(fit: Fit, block: Block) -> dict[str, Test]:
     """Fit again without each term, as R's drop1 does."""
-    layout, loss, source = fit.encoder.layout, fit.estimate.loss, MemorySource(block)
+    layout, loss, source = fit.encoder.layout, fit.estimate.loss, source_of(block)
     if fit.firth:
         from ogive.inference.firth import Firth
 

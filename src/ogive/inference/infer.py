@@ -22,7 +22,7 @@ from ogive.inference.result import Result
 from ogive.inference.variables import occurring
 from ogive.read.table import ReadOptions
 from ogive.sources.base import Source
-from ogive.sources.memory import MemorySource
+from ogive.sources.choice import source_of
 
 
 def infer(
@@ -64,7 +64,7 @@ def infer(
         block, sample = response.block(rows, frequency)
         cov = _covariance_kind(cov, response, sample, cluster is not None, firth)
         groups, n_clusters = _with_clusters(block, rows.sides.get("cluster"))
-        source, layout = MemorySource(block), encoder.layout
+        source, layout = source_of(block), encoder.layout
         estimate, penalised = _estimate(source, response, layout.places, firth)
         fit = Fit(
             encoder, response, {k: v if isinstance(v, str) else None for k, v in sides.items()},
@@ -125,7 +125,7 @@ def _with_clusters(block: Block, clusters: Any) -> tuple[Source | None, int | No
     if (count := int(used.sum())) < 2:
         raise InputError("all rows are in one cluster, and robust errors need several")
     targets = np.c_[block.targets, (used.cumsum() - 1)[clusters.codes]]
-    return MemorySource(Block(block.design, targets, block.given_weights, block.offset)), count
+    return source_of(Block(block.design, targets, block.given_weights, block.offset)), count
 
 
 def _estimate(

@@ -48,29 +48,41 @@ def hessian_among(
 
 
 def _scalar_hessian(rows: np.ndarray, dtype: Any, block: Block) -> np.ndarray:
-    design = select(block.design, rows[rows < block.design.n_columns])
-    return design.gram(block.weights, dtype=dtype)[: len(rows), : len(rows)]
+    return _gram_among(rows, dtype, block.design, block.own.weights)
+
+
+def _gram_among(rows: np.ndarray, dtype: Any, design: Design, weights: Any) -> np.ndarray:
+    design = select(design, rows[rows < design.n_columns])
+    return design.gram(weights, dtype=dtype)[: len(rows), : len(rows)]
 
 
 def _softmax_hessian(rows: np.ndarray, classes: np.ndarray, dtype: Any, block: Block) -> np.ndarray:
     """X_k' diag(q_k (1 - q_k)) X_k within a class, and -X_k' diag(q_k q_l) X_l between two."""
     columns = np.unique(rows[rows < block.design.n_columns])
     design, places = select(block.design, columns), columns.searchsorted(rows)
-    shares, weights = block.targets, block.weights
+    shares, weights, xp = block.own.targets, block.own.weights, design.xp
+    out = -_spread_gram(design, weights, shares, places, classes, dtype)
+    for k in np.unique(classes).tolist():
+        own = np.flatnonzero(classes == k)
+        rest = xp.sum(shares[:, :k], axis=1) + xp.sum(shares[:, k:][:, 1:], axis=1)
+        bends = weights * shares[:, k] * rest  # 1 - q_k would cancel
+        out[np.ix_(own, own)] = _gram_among(places[own], dtype, design, bends)
+    return out
+
+
+def _spread_gram(
+    design: Any, weights: Any, shares: Any, places: np.ndarray, classes: np.ndarray, dtype: Any
+) -> np.ndarray:
+    if design.device:
+        return design.spread_gram(weights, shares, places, classes)
     n_dense, n_own = places.searchsorted([design.n_dense, design.n_columns])
-    out = np.zeros((len(rows) + 1,) * 2)
-    length = max(256, 2**20 // (n_dense + len(rows) - n_own + 1))
+    out = np.zeros((len(places) + 1,) * 2)
+    length = max(256, 2**20 // (n_dense + len(places) - n_own + 1))
     for part in (slice(start, start + length) for start in range(0, design.n_rows, length)):
         spread = _spread(design.take(part), shares[part], places[:n_own], classes[:n_own])
-        out -= spread.gram(weights[part], shares[part].take(classes[n_own:], axis=1), dtype)
+        out += spread.gram(weights[part], shares[part].take(classes[n_own:], axis=1), dtype)
     kept = np.arange(len(out)) != n_own  # the intercepts are the border, after a column of ones
-    out = out[np.ix_(kept, kept)]
-    for k in np.unique(classes):
-        own = np.flatnonzero(classes == k)
-        rest = shares[:, :k].sum(axis=1) + shares[:, k + 1 :].sum(axis=1)  # 1 - q_k would cancel
-        alone = Block(design, shares, weights * shares[:, k] * rest)
-        out[np.ix_(own, own)] = _scalar_hessian(places[own], dtype, alone)
-    return out
+    return out[np.ix_(kept, kept)]
 
 
 def _spread(design: Design, shares: np.ndarray, places: np.ndarray, classes: np.ndarray) -> Design:

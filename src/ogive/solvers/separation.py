@@ -22,7 +22,6 @@ from ogive.core.block import Block
 from ogive.core.design import Design
 from ogive.core.loss import Loss
 from ogive.core.parallel import serial_blas
-from ogive.kernels.jit import frozen
 from ogive.objective.objective import Objective
 from ogive.solvers.newton import Newton
 from ogive.solvers.report import Outcome, Solution
@@ -211,10 +210,8 @@ def _signs(loss: Loss, block: Block, direction: np.ndarray) -> np.ndarray:
     width = block.design.n_columns
     used = np.flatnonzero(direction[:width].any(axis=1))
     block, direction = block.select(used), direction[np.r_[used, width : len(direction)]]
-    rows = block.design.sparse
-    rows = rows and rows._replace(values=frozen(np.abs(rows.values)))
-    sizes = Design(np.abs(block.design.dense - block.design.centre), rows)
-    tie = TIE * _class_scores(sizes, np.abs(direction)).max(axis=0)
+    sizes = block.design.score_sizes(direction[: len(used)], direction[len(used) :].sum(axis=0))
+    tie = TIE * sizes.max(axis=1)
     slacks = _slacks(_classes(loss, block), block, direction)
     return (slacks > 10 * tie).view(np.int8) - (slacks < -tie).view(np.int8)
 
@@ -255,7 +252,7 @@ def _violated(
     # Rows that fall equally short are most likely alike, and one of them will do.
     places = places[np.unique(shortfalls[places], return_index=True)[1][-count:]]
     other, rows = np.divmod(places, member.shape[1])
-    design = block.design.take(rows)
+    design = block.design.take(rows).on_host()
     own = np.where(member[:, rows], _class_scores(design, direction), np.inf).argmin(axis=0)
     parts = [design.dense - design.centre, np.ones((len(rows), 1))]
     parts[1:1] = [storage.to_scipy(design.sparse)] if design.sparse else []

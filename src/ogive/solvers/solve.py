@@ -93,7 +93,9 @@ class Solver(NamedTuple):
 
 SOLVERS = {
     "gd": Solver(solve_by_gradient, 14),
-    "sgd": Solver(solve_stochastically, 18, lambda it: bool(it.source.resident), "rows in memory"),
+    "sgd": Solver(
+        solve_stochastically, 18, lambda it: bool(it.source.resident), "rows in the CPU's memory"
+    ),
     "direct": Solver(
         _direct, 6, lambda objective: objective.loss.is_squared and _factorable(objective),
         f"the squared loss, and at most {MAX_FACTOR:,} columns",

@@ -24,6 +24,11 @@ class Source(ABC):
     resident: Block | None = None
     """All rows as one block, for methods that walk rows or columns; None if not in memory."""
 
+    @property
+    def undivided(self) -> Block | None:
+        """The same, if need be with a design on a device, which gives products and no elements."""
+        return self.resident
+
     @abstractmethod
     def reduce(self, task: Task, merge: Merge = add, *, outputs: int = 1, size: int = 0) -> Any:
         """Merge `task(block)` over all blocks.

@@ -19,7 +19,7 @@ Split = tuple[np.ndarray, np.ndarray]
 
 def split_sums(objective: Objective, splits: Sequence[Split]) -> list[tuple[np.ndarray, ...]]:
     """Z'WZ of each split's two sides, for Z = [X, 1, y]. In k-fold each row is read once."""
-    block, n_rows = objective.source.resident, objective.census.n_rows
+    block, n_rows = objective.source.undivided, objective.census.n_rows
     assert block
     task = methodcaller("normal_equations", objective.split(objective.null_model())[1])
 

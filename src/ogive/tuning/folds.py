@@ -96,7 +96,9 @@ class Fold:
 
 def map_fits(task: Callable[[Any], Any], items: Sequence[Any], objective: Objective) -> list[Any]:
     """Small fits are mostly Python, so threads would only queue for the interpreter."""
-    with threads(1 if Costs(objective).work < _WORTH_THREADS else None):
+    block = objective.source.undivided  # a device takes one fit at a time
+    alone = Costs(objective).work < _WORTH_THREADS or (block and block.design.device)
+    with threads(1 if alone else None):
         return map_ordered(task, items)
 
 

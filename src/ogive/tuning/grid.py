@@ -60,7 +60,7 @@ def cross_validate(
     order, results = np.argsort(-alphas, kind="stable"), []
     with serial_blas, Progress("Cross-validating", len(splits) * len(alphas), "fits") as bar:
         narrow = narrowed(objective.with_alpha(float(alphas.max())))
-        block = narrow.source.resident
+        block = narrow.source.undivided
         assert block
         weights = block.given_weights
         if not all(len(train) if weights is None else weights[train].any() for train, _ in splits):
@@ -161,6 +161,7 @@ def _shared_quadratic(objective: Objective, alphas: np.ndarray, n_folds: int) ->
     is_dense = n_sparse < 150 or 10 * census.n_stored > census.n_rows * n_sparse
     if (
         objective.loss.is_squared
+        or not objective.source.resident
         or not is_dense
         or not _pays(objective, alphas, 5 * n_folds * len(alphas))
     ):

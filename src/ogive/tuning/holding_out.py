@@ -37,7 +37,7 @@ class Plan:
     """The folds of a five-fold split, as many as hold enough rows. Large data has thinner folds."""
 
     def __init__(self, objective: Objective, n_rows: int, seed: int, groups: Any) -> None:
-        self.block = block = objective.whole.resident
+        self.block = block = objective.whole.undivided
         most = rows_to_judge(objective, _MOST_ROWS)
         count = min(max(_FOLDS, int(n_rows / most)), n_rows)
         self.used = min(

@@ -107,6 +107,7 @@ class Quadratic:
 
     def _tiles(self, inverses: np.ndarray, steps: np.ndarray, block: Block) -> list[Any]:
         objective, n_rows = self.objective, block.design.n_rows
+        block = block.on_host()
         width = objective.shape[0]
         columns = self.basis.reshape(-1, width, len(self.basis)).transpose(1, 0, 2)
         coef, intercept = objective.split(np.ascontiguousarray(columns).reshape(width, -1))

@@ -48,10 +48,10 @@ def _squares(block: Block) -> tuple[int, np.ndarray, float]:
     design, rows = block.design, counted_rows(block)
     few = rows[:: len(rows) // _GLANCE | 1]
     scale = len(rows) / max(len(few), 1)
-    dense, sparse = design.dense[few] - design.centre, 0.0
+    design = design.take(few).on_host()
+    dense, sparse = design.dense - design.centre, 0.0
     if design.sparse:
-        own = design.sparse._replace(starts=design.sparse.starts[few], ends=design.sparse.ends[few])
-        own = storage.compact(own)
+        own = storage.compact(design.sparse)
         sparse = float(np.einsum("i,i", own.values, own.values) or len(own.columns))
     return len(rows), scale * np.einsum("ij,ij->j", dense, dense), scale * sparse
 
