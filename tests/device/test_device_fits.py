@@ -206,6 +206,26 @@ def test_standard_errors(loss, layout):
         pd.testing.assert_frame_equal(found, expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("free_bytes", [2**40, 0])
+def test_a_formula_of_numbers_and_categories_with_clusters(free_bytes):
+    X, y = problem("logistic", width=2)
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(y=y, g=np.arange(len(y)) % 25)
+    table["d"] = (X[:, 0] * 99).astype(int) % 4
+    with watched(free_bytes=free_bytes) as traffic:
+        ours = ogive.infer(table, "y ~ a + b + C(d)", cluster="g", device="cpu:0")
+    assert traffic.products
+    host = ogive.infer(table, "y ~ a + b + C(d)", cluster="g")
+    pd.testing.assert_frame_equal(ours.table(), host.table(), rtol=1e-6)
+
+
+def test_the_watch_catches_a_quiet_conversion_and_a_mixed_device():
+    tensor = torch.ones(2)
+    mistakes = (np.asarray, lambda t: t * torch.ones(2), lambda t: t * np.ones(2))
+    for mistake in mistakes:
+        with watched(), pytest.raises(AssertionError):
+            mistake(tensor)
+
+
 def test_aliasing_separation_and_firth_in_inference():
     X, y = problem("logistic", 200, 4)
     X = np.c_[X, X[:, 0], (y == 1) & (np.arange(200) % 5 == 0)]

@@ -154,6 +154,13 @@ def test_the_command_line(tmp_path, capsys):
         assert not main([*command, "cpu:0"])
     assert traffic.products
     assert ogive.load(model).report.converged
+    capsys.readouterr()
+    assert not main(["infer", file, "y ~ a + b"])
+    expected = capsys.readouterr().out
+    with watched(free_bytes=0) as traffic:
+        assert not main(["infer", file, "y ~ a + b", "--device", "cpu:0"])
+    assert traffic.products
+    assert capsys.readouterr().out == expected
 
 
 def test_a_model_loads_and_predicts_where_there_is_no_pytorch(tmp_path):

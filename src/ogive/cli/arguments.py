@@ -67,6 +67,7 @@ def _infer_flags(infer: ArgumentParser) -> None:
     model.add_argument("--cluster", metavar="COLUMN", help="rows that share a value may correlate")
     model.add_argument("--level", type=float, metavar="P", help="of intervals (default: 0.95)")
     model.add_argument("--threads", type=_count, metavar="N", help="default: all cores")
+    model.add_argument("--device", help="cuda or cuda:N fits on a GPU (default: cpu)")
 
     output = infer.add_argument_group("output")
     for flag, purpose in {
@@ -124,9 +125,9 @@ def _fit_flags(fit: ArgumentParser) -> None:
         help="rows to score the model on",
     )
     model.add_argument("--solver", help="default: auto")
-    model.add_argument("--device", help="cuda or cuda:N fits on a GPU (default: cpu)")
     model.add_argument("--seed", type=int, help="for the choice of held-out rows (default: 0)")
     model.add_argument("--threads", type=_count, metavar="N", help="default: all cores")
+    model.add_argument("--device", help="cuda or cuda:N fits on a GPU (default: cpu)")
 
 
 def _reading_flags(command: ArgumentParser) -> None:

@@ -22,7 +22,7 @@ from ogive.inference.result import Result
 from ogive.inference.variables import occurring
 from ogive.read.table import ReadOptions
 from ogive.sources.base import Source
-from ogive.sources.choice import source_of
+from ogive.sources.choice import check_device, moved, source_of
 
 
 def infer(
@@ -41,6 +41,7 @@ def infer(
     names: Sequence[str] | None = None,
     intercept: bool = True,
     threads: int | None = None,
+    device: Any = None,
     **reading: Any,
 ) -> Result:
     """Fit a linear, logistic or multinomial model with no penalty, and measure its uncertainty.
@@ -54,6 +55,7 @@ def infer(
     frequency, level = weight_type == "frequency", check_level(level)
     if frequency and weight is None:
         raise InputError("frequency weights need a `weight` column (--weight)")
+    check_device(device)
     given = {"weight": weight, "offset": offset, "cluster": cluster}
     sides = {name: value for name, value in given.items() if value is not None}
     encoder = _encoder(data, formula, context, names, intercept, ReadOptions(**reading))
@@ -62,6 +64,7 @@ def infer(
         assert rows.response is not None
         response = Response.of(encoder.response, rows.response, loss)
         block, sample = response.block(rows, frequency)
+        block = moved(block, device, response.loss.n_outputs)
         cov = _covariance_kind(cov, response, sample, cluster is not None, firth)
         groups, n_clusters = _with_clusters(block, rows.sides.get("cluster"))
         source, layout = source_of(block), encoder.layout

@@ -23,8 +23,10 @@ def split_sums(objective: Objective, splits: Sequence[Split]) -> list[tuple[np.n
     assert block
     task = methodcaller("normal_equations", objective.split(objective.null_model())[1])
 
+    piece_size = block.design.device.tile_size if block.design.device else 2**19
+
     def sums(rows: np.ndarray) -> np.ndarray:
-        pieces = np.array_split(rows, 1 + len(rows) * objective.n_dense // 2**19)
+        pieces = np.array_split(rows, 1 + len(rows) * objective.n_dense // piece_size)
         return reduce(np.add, (task(block.take(as_slice(piece))) for piece in pieces))
 
     def covers(parts: Sequence[np.ndarray]) -> bool:

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from operator import methodcaller
 from typing import Any
@@ -94,11 +95,15 @@ class Fold:
         return scores
 
 
+def threads_for(objective: Objective) -> AbstractContextManager[None]:
+    """A device takes one fit at a time, from the thread whose GPU and stream the caller chose."""
+    block = objective.source.undivided
+    return threads(1 if block and block.design.device else None)
+
+
 def map_fits(task: Callable[[Any], Any], items: Sequence[Any], objective: Objective) -> list[Any]:
     """Small fits are mostly Python, so threads would only queue for the interpreter."""
-    block = objective.source.undivided  # a device takes one fit at a time
-    alone = Costs(objective).work < _WORTH_THREADS or (block and block.design.device)
-    with threads(1 if alone else None):
+    with threads(1 if Costs(objective).work < _WORTH_THREADS else None):
         return map_ordered(task, items)
 
 

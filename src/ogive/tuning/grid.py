@@ -19,7 +19,7 @@ from ogive.solvers.path import follow
 from ogive.solvers.report import Report, Settings
 from ogive.solvers.solve import solve
 from ogive.tuning.condensed import Condensed, Split, as_slice, split_sums
-from ogive.tuning.folds import ROUGH, Fits, Fold, as_it_stands, map_fits
+from ogive.tuning.folds import ROUGH, Fits, Fold, as_it_stands, map_fits, threads_for
 from ogive.tuning.quadratic import Quadratic, model_cost
 from ogive.tuning.scores import measure_of
 from ogive.tuning.survey import survey
@@ -58,7 +58,8 @@ def cross_validate(
     `by_loss` says that the judges give the negated loss, which may have a shorter way.
     """
     order, results = np.argsort(-alphas, kind="stable"), []
-    with serial_blas, Progress("Cross-validating", len(splits) * len(alphas), "fits") as bar:
+    count = len(splits) * len(alphas)
+    with serial_blas, threads_for(objective), Progress("Cross-validating", count, "fits") as bar:
         narrow = narrowed(objective.with_alpha(float(alphas.max())))
         block = narrow.source.undivided
         assert block

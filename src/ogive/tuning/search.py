@@ -16,7 +16,7 @@ from ogive.solvers.report import Settings, Solution
 from ogive.solvers.solve import solve
 from ogive.sources.base import Source
 from ogive.tuning import leave_one_out
-from ogive.tuning.folds import ROUGH, Fits, as_it_stands
+from ogive.tuning.folds import ROUGH, Fits, as_it_stands, threads_for
 from ogive.tuning.holding_out import Candidate, Plan, by_folds, by_validation
 from ogive.tuning.scores import Curve, HeldOut, verdict
 from ogive.tuning.survey import survey
@@ -54,7 +54,7 @@ def tune(
     glance = survey(objective)
     if glance.n_rows < 2 and validation is None:
         raise InputError("choosing alpha needs at least 2 rows, and there is 1 sample: give alpha")
-    with serial_blas, Progress("Choosing the penalty", unit="fits") as bar:
+    with serial_blas, threads_for(objective), Progress("Choosing the penalty", unit="fits") as bar:
         narrow = objective if candidates else narrowed(objective.with_alpha(glance.alpha))
         is_free = groups is None and validation is None and not candidates
         if is_free and _leaves_one_out(narrow, glance.n_rows):

@@ -5,7 +5,12 @@ from typing import Any
 
 import numpy as np
 
-_KINDS = (("torch", "Tensor"), ("cupy", "ndarray"), ("cupyx.scipy.sparse", "spmatrix"))
+_KINDS = (
+    ("torch", "Tensor"),
+    ("cupy", "ndarray"),
+    ("cupyx.scipy.sparse", "spmatrix"),
+    ("cupyx.scipy.sparse", "sparray"),
+)
 
 
 def is_on_device(value: Any) -> bool:
@@ -20,7 +25,7 @@ def device_of(array: Any) -> Any:
 
     if hasattr(array, "layout"):
         return TorchDevice(array.device)
-    return CuPyDevice(array.device if hasattr(array, "device") else array.data.device)
+    return CuPyDevice((array.data if hasattr(array, "format") else array).device)
 
 
 def on_host(value: Any) -> Any:

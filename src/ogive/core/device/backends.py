@@ -12,7 +12,7 @@ from ogive.errors import InputError
 
 
 class Device(ABC):
-    """`put` and `fetch` are the only transfers, and the only waits for the device."""
+    """`put` and `fetch` are the only transfers. Each waits for the device."""
 
     xp: Any
     place: Any

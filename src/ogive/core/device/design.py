@@ -133,6 +133,7 @@ class DeviceDesign(Design):
         return self.moments(values, 1)[0]
 
     def moments(self, weights: Any, count: int = 2) -> np.ndarray:
+        weights = self.put(weights)
         sums = self.device.zeros(count, self.n_columns + 1, weights.shape[1])
         for tile in self.walk(weights.shape[1]):
             shares = tile.part(weights)
@@ -143,6 +144,7 @@ class DeviceDesign(Design):
     def gram(self, weights: Any, border: Any = None, dtype: Any = None) -> np.ndarray:
         """Always in float64: TF32 may stand in for float32, with too few digits to end a fit."""
         device, xp, own = self.device, self.device.xp, self.n_columns + 1
+        weights, border = self.put(weights), self.put(border)
         extra = 0 if border is None else border.shape[1]
         sums = device.zeros(own + extra, own + extra)
         for tile in self.walk(1 + extra):
@@ -179,7 +181,7 @@ class DeviceDesign(Design):
         """members' diag(weights) [X, 1], for a dense X and the host's indicators of groups."""
         assert members.sparse
         device, xp = self.device, self.device.xp
-        groups = Csr.from_host(device, members.sparse)
+        groups, weights = Csr.from_host(device, members.sparse), self.put(weights)
         sums = device.zeros(members.n_columns, self.n_columns + 1)
         for tile in self.walk():
             shares = tile.part(weights)[:, None]

@@ -57,8 +57,8 @@ class Resident(DeviceDesign):
     def _read(self, rows: slice) -> tuple[Any, Csr | None]:
         return self._columns(self._dense[rows, :]), self._sparse and self._sparse.tile(rows)
 
-    def put(self, array: np.ndarray) -> Any:
-        return self.device.put(array)
+    def put(self, array: Any) -> Any:
+        return self.device.own(array)
 
     def fetch(self, array: Any) -> np.ndarray:
         return self.device.fetch(array)
