@@ -110,7 +110,9 @@ def _likely_alpha(model: Quadratic, n_rows: float) -> float:
     losses, _, freedom = model.training(alphas)
     slack = np.maximum(1 - freedom / n_rows, 0.05)
     expected = losses / slack**2 if model.loss.is_squared else losses + freedom / n_rows / slack
-    return float(alphas[expected <= expected.min() * (1 + 0.05 / n_rows)][-1])
+    best = np.flatnonzero(expected <= expected.min() * (1 + 0.05 / n_rows))[-1]
+    # Once the model is a constant, a stronger penalty changes only the rounding.
+    return float(alphas[min(best, np.count_nonzero(freedom > freedom[-1] + 0.1))])
 
 
 def _holds(model: Quadratic, penalties: list[float], within: float) -> np.ndarray:

@@ -21,6 +21,7 @@ from ogive.sources.base import Source
 
 _TILE = 2**16  # elements, which stay in cache
 _LEAST_SLACK = 1e-12
+_CERTAIN = 15.0  # log-odds
 
 
 def model_cost(objective: Objective) -> float:
@@ -48,6 +49,17 @@ class Tile(NamedTuple):
     shifts: np.ndarray
     bends: np.ndarray
     bend: float
+    anchor: np.ndarray  # the scores at the point
+
+    def shifted(self, easing: np.ndarray) -> np.ndarray:
+        """Where one row alone holds a weight in place, the quadratic lets its score run off by
+        thousands, which would swamp all other rows. It is trusted as far as a certain mistake."""
+        scores = self.scores + easing * self.shifts
+        if scores.shape[-1] == 1:
+            low, high = np.minimum(self.anchor, 0), np.maximum(self.anchor, 0)
+            return np.clip(scores, low - _CERTAIN, high + _CERTAIN, out=scores)
+        scores -= scores.max(axis=-1, keepdims=True)
+        return np.maximum(scores, self.anchor - self.anchor.max(1, keepdims=True) - _CERTAIN)
 
 
 class Quadratic:
@@ -103,7 +115,7 @@ class Quadratic:
         freedom = inverses * (1 - self.shares) + 1e-300
         easing = (freedom / (1 + (growth[:, None] - 1) * freedom + 1e-9)).sum(1) / freedom.sum(1)
         easing = easing[:, None, None]
-        return np.concatenate([tile.scores + easing * tile.shifts for tile in tiles], axis=1)
+        return np.concatenate([tile.shifted(easing) for tile in tiles], axis=1)
 
     def _tiles(self, inverses: np.ndarray, steps: np.ndarray, block: Block) -> list[Any]:
         objective, n_rows = self.objective, block.design.n_rows
@@ -148,7 +160,7 @@ class Quadratic:
         slack = np.maximum(1 - curvatures * reach, _LEAST_SLACK)
         shifts = (chances - targets.T) * (reach / slack - shares * self._tipping[0, 0])
         bends = (chances * (1 - chances)) @ leverages
-        return Tile(scores[..., None], shifts[..., None], bends, curvatures @ leverages)
+        return Tile(scores[..., None], shifts[..., None], bends, curvatures @ leverages, anchor)
 
     def _softmax(self, rows: Rows, inverses: np.ndarray, steps: np.ndarray) -> Tile:
         """The same, by an exact line search along H^-1 times the row's own gradient.
@@ -173,7 +185,7 @@ class Quadratic:
         shifts[..., :-1] = line / slack - residuals @ self._tipping
         bends = leverages @ (1 - np.einsum("iak,iak->ia", chances, chances))
         bend = leverages @ (1 - np.einsum("ik,ik->i", first, first))
-        return Tile(scores.transpose(1, 0, 2), shifts.transpose(1, 0, 2), bends, bend)
+        return Tile(scores.transpose(1, 0, 2), shifts.transpose(1, 0, 2), bends, bend, anchor)
 
 
 def _squared(rows: Rows, inverses: np.ndarray, steps: np.ndarray) -> np.ndarray:
