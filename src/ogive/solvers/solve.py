@@ -103,7 +103,7 @@ SOLVERS = {
     "newton": Solver(_newton, 6, _factorable, f"at most {MAX_FACTOR:,} coefficients"),
     "lbfgs": Solver(_lbfgs, 22),
     "newton-cg": Solver(_newton_cg, 13),
-    "dual": Solver(_dual, 5, dual.suits, "sparse rows in memory, and one L2 penalty on them all"),
+    "dual": Solver(_dual, 5, dual.suits, "sparse rows on the CPU, and one L2 penalty on them all"),
     "proximal-newton": Solver(
         _proximal_newton, 10, lambda objective: objective.has_l1, "an L1 penalty", takes_l1=True
     ),
