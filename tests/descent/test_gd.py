@@ -131,3 +131,21 @@ def test_a_bad_number_is_not_blamed_on_the_step(solver, layout, bad):
     X[17, 2] = bad
     with pytest.raises(ogive.InputError, match="row 17, column 2"):
         estimator("logistic", solver=solver).fit(LAYOUTS[layout](X), y)
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+def test_columns_that_are_nearly_alike(loss):
+    X, y = problem(loss, 60, 30)
+    X[1] *= 1e4
+    assert excess(loss, estimator(loss, alpha=1e-4, solver="gd").fit(X, y), X, y) < 1e-5
+
+
+@pytest.mark.parametrize("solver", ["gd", "sgd"])
+def test_separation_is_found_from_a_start_where_no_row_has_curvature_left(solver):
+    X, y = problem("softmax")
+    X = np.c_[X, y == 2]
+    model = estimator("softmax", solver=solver, warm_start=True).fit(X, y)
+    model.coef_[2, -1] += 1e4
+    model.intercept_[2] -= 5e3
+    with pytest.warns(ConvergenceWarning, match="separated"):
+        model.set_params(alpha=0).fit(X, y)

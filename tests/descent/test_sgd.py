@@ -169,3 +169,36 @@ def test_an_outlier_does_not_make_the_optimum_seem_near(solver, promise):
     X, y = problem("logistic", 12, 12, seed=97)
     X[3] *= 1e4
     assert excess("logistic", estimator("logistic", solver=solver).fit(X, y), X, y) < promise
+
+
+@pytest.mark.parametrize("layout", ["dense", "sparse"])
+@pytest.mark.parametrize("noise", [1e-4, 1e-6])
+def test_an_optimum_near_zero_is_still_reached(layout, noise):
+    X = problem("squared", 40, 12)[0]
+    y = X.sum(axis=1) + noise * np.cos(np.arange(40))
+    model = estimator("squared", alpha=0, solver="sgd").fit(LAYOUTS[layout](X), y)
+    least = np.linalg.lstsq(np.c_[X, np.ones(40)], y)[1][0]
+    assert np.sum((model.predict(X) - y) ** 2) < 1.005 * least
+
+
+def test_full_steps_finish_where_one_row_outweighs_the_rest():
+    X, y = problem("softmax", 8, 2, seed=2)
+    X[1] *= 1e4
+    model = estimator("softmax", alpha=0.1, solver="sgd", fit_intercept=False).fit(X, y)
+    assert model.report_.solver == "gd"
+    assert excess("softmax", model, X, y) < 0.005
+
+
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("average", [True, False])
+def test_a_chunk_that_touches_few_columns_learns_as_if_it_read_them_all(loss, average):
+    X, y = problem(loss, 240, 6000, density=0.003)
+    X[:, 77] = 50 + np.cos(np.arange(240))
+    X, classes = sparse.csr_array(X), {} if loss == "squared" else {"classes": np.unique(y)}
+    method = SGD(0.01, scale=True, average=average)
+    few, every = (estimator(loss, solver=method, penalty_factors=f) for f in (None, np.ones(6000)))
+    for rows in np.random.default_rng(0).permutation(240).reshape(8, -1):
+        for model in (few, every):
+            model.partial_fit(X[rows], y[rows], **classes)
+    np.testing.assert_allclose(*(np.vstack(parameters(m)) for m in (few, every)), atol=1e-12)
+    np.testing.assert_allclose(*(m.report_.history[-1][:4] for m in (few, every)))

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from ogive.core.block import Block
+from ogive.core.columns import select
 from ogive.core.design import Design
 from ogive.core.device import on_host
 from ogive.core.loss import Loss
@@ -15,7 +16,7 @@ from ogive.core.validate import as_offset, as_rows, as_weights, check_number
 from ogive.errors import ConvergenceWarning, InputError
 from ogive.estimators.base import LinearModel
 from ogive.solvers.report import Outcome
-from ogive.solvers.stream import Stream, learn
+from ogive.solvers.stream import Stream, learn, touched_columns
 
 _LEARNED = ("n_features_in_", "feature_names_in_", "categories_")
 
@@ -35,9 +36,14 @@ class _Incremental(LinearModel):
         if start and start[0].shape[1] != loss.n_outputs:
             raise InputError(f"y has {loss.n_outputs} columns, and had {start[0].shape[1]} before")
         block = block.on_host()  # SGD walks rows one by one
+        settings, stream, columns = self._settings(), self._seen(), None
+        if start and self.penalty_factors is None:
+            columns = touched_columns(block.design, settings, stream)
+        if columns is not None:
+            block = block.with_design(select(block.design, columns))
         with threads(self.n_jobs):
             objective = self._objective(block, loss, alpha, learned)
-            solution, self._stream = learn(objective, self._settings(), start, self._seen())
+            solution, self._stream = learn(objective, settings, start, stream, columns)
         self._keep(solution, learned)
         if solution.report.message == Outcome.STEP_TOO_LARGE.value:
             message = f"The chunk was not learned: {solution.report.message}."

@@ -15,6 +15,8 @@ from ogive.solvers.report import Ending, Outcome, Settings, Trace
 _CAUTION = 1.2
 _CHEAP = 1e6  # elements in a pass
 _NEAR = 0.05  # a quadratic model that promises less than this share is believed
+_LOST = 1e-17  # a share of the targets' variance that is lost in the rounding of R^2
+_SATURATED = 100  # a score whose curvature is lost beside any other
 
 
 class Gap:
@@ -24,13 +26,16 @@ class Gap:
         self.objective, self.allowed_error = objective, allowed_error
         self.null_value = objective.null_value()
         self.may_separate = not (objective.loss.is_squared or objective.fully_penalised)
+        # An exact fit has an optimum of 0, which no relative error can be measured against.
+        share = min(_LOST / (allowed_error or 1e-300), 1e-8) if objective.loss.is_squared else 0
+        self._least_size = max(share * self.null_value, 1e-300)
         self.optimum: float | None = None
         self.separated = False
         self._measured_at, self._due = math.inf, 0.0
 
     def size(self, point: Point) -> float:
-        """What errors are relative to. An exact fit has an optimum of 0, which cannot serve."""
-        return max(point.value, self.objective.loss.is_squared * 1e-8 * self.null_value, 1e-300)
+        """What errors are relative to."""
+        return max(point.value, self._least_size)
 
     def error(self, point: Point) -> float:
         """The last estimate of the relative error; with none, that the objective is at least 0."""
@@ -57,16 +62,27 @@ class Gap:
 
     def measure(self, point: Point) -> None:
         objective, passes = self.objective, self.objective.passes
+        if self.may_separate and objective.movement(point.theta) > _SATURATED:
+            self._follow_newton(objective.at(objective.null_model()))
+            return
         direction, gap = self._newton_step(point)
         self.optimum, self._measured_at = point.value - _CAUTION * gap, point.value
         self._due = max(1.2 * passes, 2 * objective.passes - passes)
         if self.error(point) <= _NEAR and self._is_suspect(direction):
-            trace = Trace(Settings(max_iter=100), max(self.allowed_error / 2, 1e-12))
             further = objective.at(point.theta + direction)
-            point = further if further.value < point.value else point
-            ending = descend(objective, exact_rule(objective), point, trace)
-            self.optimum = self._measured_at = ending.value
-            self.separated = ending.outcome is Outcome.SEPARATED
+            # Whatever the rows hide, the penalty's curvature bounds it.
+            least = min(self.optimum, further.value - objective.convexity_bound(further.gradient))
+            if point.value - least <= self.allowed_error * self.size(point):
+                self.optimum = least
+            else:
+                self._follow_newton(further if further.value < point.value else point)
+
+    def _follow_newton(self, point: Point) -> None:
+        trace = Trace(Settings(max_iter=100), max(self.allowed_error / 2, 1e-12))
+        ending = descend(self.objective, exact_rule(self.objective), point, trace)
+        self.optimum = self._measured_at = ending.value
+        self.separated = ending.outcome is Outcome.SEPARATED
+        self._due = math.inf if ending.outcome is Outcome.CONVERGED else 2 * self.objective.passes
 
     def _is_suspect(self, direction: np.ndarray) -> bool:
         """Whether Newton's method must be followed to its end to learn where that is.

@@ -7,16 +7,18 @@ from typing import Protocol
 
 import numpy as np
 
+from ogive.objective.costs import Costs
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective, Point
 from ogive.solvers import preconditioners
 from ogive.solvers.gap import Gap
-from ogive.solvers.methods import GD
+from ogive.solvers.methods import GD, SGD
 from ogive.solvers.preconditioners import Inverse
 from ogive.solvers.report import DEFAULT_TOL, Ending, Outcome, Trace
 
 BLOW_UP = 1e8  # times its first value: an objective that rose this far will not come back
 _PROMISE = 1e-5
+_PATIENCE = 300  # steps on standardised columns, before they are decorrelated as well
 
 Scaling = Callable[[Point], Inverse]
 Watch = Callable[[Point, float], Outcome | None]
@@ -117,13 +119,19 @@ def solve_by_gradient(objective: Objective, start: np.ndarray | None, trace: Tra
     gap = Gap(objective, trace.allowed_error)
     point = objective.at(first_theta(objective, start, method.scale))
     objective.require_finite(point.value)
+    return close_gap(gap, point, method, trace)
+
+
+def close_gap(gap: Gap, point: Point, method: GD | SGD, trace: Trace) -> Ending:
+    """Take full gradient steps until the gap is small enough."""
+    objective = gap.objective
 
     def watch(point: Point, length: float) -> Outcome | None:
         trace.iterations = len(trace.history)
         interruption = trace.record(objective, point, length)
         gain = trace.history[-min(len(trace.history), 10)].objective - point.value
-        slowed = trace.iterations > 0 and abs(gain) <= trace.allowed_error * gap.size(point)
-        return gap.verdict(point, slowed) or interruption
+        slowed = trace.iterations > 0 and abs(gain) <= gap.allowed_error * gap.size(point)
+        return gap.verdict(point, slowed or trace.iterations >= _PATIENCE) or interruption
 
     scaling = _Standardised(objective) if method.scale else lambda point: _uncentred(objective)
     point, outcome = follow_gradient(objective, point, method.step, watch, scaling)
@@ -144,14 +152,25 @@ def first_theta(objective: Objective, start: np.ndarray | None, scale: bool | No
 
 
 class _Standardised:
-    """Steps as if each column were centred, and scaled to a curvature of 1."""
+    """Steps as if each column were centred, and scaled to a curvature of 1.
+
+    Where that is slow, they are decorrelated too, if that costs less than the steps so far.
+    """
 
     def __init__(self, objective: Objective) -> None:
         self.objective, self.built_value = objective, math.inf
+        self.steps, self.interval = 0, max(Costs(objective).hessian(), 10)
+        self.due = max(_PATIENCE + 2, self.interval)
+        self.inverse: Inverse
 
     def __call__(self, point: Point) -> Inverse:
         changes = not self.objective.loss.is_squared or self.built_value == math.inf
-        if changes and point.value < 0.9 * self.built_value:
+        self.steps += 1
+        if self.steps >= self.due:
+            inverse = preconditioners.hessian(Curvature(self.objective, point.theta))
+            self.inverse, self.built_value = inverse or self.inverse, 0.0
+            self.due += math.inf if self.objective.loss.is_squared else self.interval
+        elif changes and point.value < 0.9 * self.built_value:
             self.inverse = preconditioners.diagonal(Curvature(self.objective, point.theta))
             self.built_value = point.value
         return self.inverse

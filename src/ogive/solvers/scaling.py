@@ -1,5 +1,6 @@
 """Coordinates in which one step size suits every column, whatever its units."""
 
+import copy
 import math
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from ogive.core import storage
 from ogive.core.block import Block
+from ogive.core.columns import select
 from ogive.core.design import Design
 from ogive.core.loss import Loss
 from ogive.kernels.jit import frozen
@@ -40,8 +42,16 @@ class Layout:
     def arrange(self, block: Block) -> Block:
         dense, sparse = block.design.dense, block.design.sparse
         if sparse and len(self.lifted):
-            dense = np.hstack([dense, storage.to_scipy(sparse)[:, self.lifted].toarray()])
+            lifted = select(block.design, self.n_dense + self.lifted).sparse
+            assert lifted
+            dense = np.hstack([dense, storage.to_scipy(lifted).toarray()])
         return block.with_design(Design(dense, sparse, self.centre))
+
+    def among(self, columns: np.ndarray) -> "Layout":
+        """The layout of a design that has only these sparse columns."""
+        narrow = copy.copy(self)
+        narrow.lifted = columns.searchsorted(self.lifted)
+        return narrow
 
     def border_of(self, coef: np.ndarray) -> np.ndarray:
         return np.vstack([coef[: self.n_dense], coef[self.n_dense + self.lifted]])
@@ -125,14 +135,17 @@ class Rates(NamedTuple):
     """About the largest eigenvalue."""
 
 
-def scaled_rates(sizes: Sizes, penalties: tuple[np.ndarray, np.ndarray], doubt: float) -> Rates:
+def scaled_rates(
+    sizes: Sizes, penalties: tuple[np.ndarray, np.ndarray], doubt: float, walked: Sizes
+) -> Rates:
     """The inverse of the dense columns' Hessian, with `doubt` times its diagonal added.
 
-    An infinite penalty marks a coefficient that stays where it is.
+    An infinite penalty marks a coefficient that stays where it is. `walked` are the sizes of the
+    rows at hand, which in a stream are only the latest.
     """
     gram, squares = sizes.gram / sizes.weight, sizes.columns[:, 0] / sizes.weight
     sparse = _reciprocal(squares + _ALIKE * penalties[1])
-    trace = float(sparse @ squares)
+    trace = float(sparse @ walked.columns[:, 0]) / walked.weight
     largest = 1 + float(sparse @ (squares * sizes.columns[:, 1])) / sizes.weight
     if len(gram) == 1:
         border = _reciprocal(gram + penalties[0])

@@ -8,7 +8,7 @@ from ogive.core.block import Block
 from ogive.errors import InputError
 from ogive.objective.objective import Coefficients, Objective, Point
 from ogive.solvers.gap import Gap
-from ogive.solvers.gradient import BLOW_UP, first_theta
+from ogive.solvers.gradient import BLOW_UP, close_gap, first_theta
 from ogive.solvers.methods import SGD
 from ogive.solvers.report import DEFAULT_TOL, Ending, Outcome, Trace
 from ogive.solvers.scaling import Layout, Sizes, greatest_curvature
@@ -17,6 +17,7 @@ from ogive.sources.memory import MemorySource
 
 _PROMISE = 4e-3
 _MAX_EPOCHS = 2000
+_GAVE_UP = (Outcome.STALLED, Outcome.OUT_OF_ITERATIONS)
 
 
 def solve_stochastically(objective: Objective, start: np.ndarray | None, trace: Trace) -> Ending:
@@ -38,6 +39,10 @@ def solve_stochastically(objective: Objective, start: np.ndarray | None, trace: 
         point, outcome = _run(epochs, trace, held_out)
     if held_out:
         objective.passes += training.passes
+    elif method == SGD() and trace.settings.max_iter is None and outcome in _GAVE_UP:
+        # A few rows outweigh the rest, so only a batch of all rows points downhill.
+        trace.solver, trace.limit = "gd", trace.iterations + _MAX_EPOCHS
+        return close_gap(gap, point, method, trace)
     return gap.ending(point, outcome)
 
 

@@ -41,17 +41,17 @@ class Walker:
         self.penalties[1][layout.lifted] = math.inf
         self.border, self.border_sum = np.zeros((2, outputs, design.n_dense + 1))
         self.table = _aligned_zeros(len(self.penalties[1]), COEF + 2 * outputs)
-        self.batches, self.averaged = 0, 0.0
+        self.n_sparse, self.batches, self.averaged = len(self.table), 0, 0.0
         self.anchor = kernels.Anchor(np.empty((0, outputs)), *np.zeros((2, *self.border.shape)))
         self.batch_size = method.batch_size or _batch_size(design)
 
-    def rescale(self, sizes: Sizes, doubt: float) -> None:
+    def rescale(self, sizes: Sizes, doubt: float, walked: Sizes | None = None) -> None:
         border_penalty, penalty = (np.where(p < math.inf, p, 0) for p in self.penalties)
         # Shrinking all sparse coefficients at once is the textbook's step, but needs one rate.
         plain = not self.method.scale and self.method.schedule != "adaptive"
         at_once = plain and penalty.size and penalty.min() == penalty.max()
         if self.method.scale:
-            self.rates = scaled_rates(sizes, self.penalties, doubt)
+            self.rates = scaled_rates(sizes, self.penalties, doubt, walked or sizes)
         else:
             self.rates = plain_rates(sizes, self.penalties)
         self.table[:, RATE] = self.rates.sparse
@@ -72,8 +72,8 @@ class Walker:
             return self.method.step
         quiet = _RELAXATIONS * self.batch_size / n_rows if self.method.scale else math.inf
         # With more columns than rows, curvature soon falls far below its greatest.
-        is_wide = len(self.table) > n_rows and self.method.scale
-        return min((2 if is_wide else 0.5) * self.stable_step(), quiet)
+        is_wide = self.n_sparse > n_rows and self.method.scale
+        return float(min((2 if is_wide else 0.5) * self.stable_step(), quiet))
 
     def walk(self, step: float, random: np.random.Generator, count: int = 0) -> None:
         """Visit every row once, or `count` rows drawn at random."""
