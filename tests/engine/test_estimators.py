@@ -111,3 +111,48 @@ def test_a_warm_start_at_the_optimum_takes_no_step():
     model = LogisticRegression(warm_start=True).fit(X, Y)
     assert model.n_iter_[0] > 0
     assert model.fit(X, Y).n_iter_[0] == 0
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("shape", [(200, 12), (15, 40), (3, 1)])
+@pytest.mark.parametrize("seed", range(3))
+def test_positive_coefficients_fit_as_well_as_scikit_learns(shape, fit_intercept, seed):
+    random = np.random.default_rng(seed)
+    Z = random.normal(size=shape) + 3 * random.normal(size=(shape[0], 1)) + 5
+    Z[:, -1] = Z[:, 0]
+    y = Z @ random.normal(size=(shape[1], 2)) + random.normal(size=(shape[0], 2))
+    weights, units = random.integers(1, 6, shape[0]), np.logspace(-4, 6, shape[1])
+    options = {"positive": True, "fit_intercept": fit_intercept}
+    peer = linear_model.LinearRegression(**options).fit(Z, y, weights)
+    model = LinearRegression(**options).fit(Z * units, y, weights)
+    assert model.coef_.min() >= 0
+    np.testing.assert_allclose(model.predict(Z * units), peer.predict(Z), atol=1e-7)
+
+
+def test_a_model_made_of_assigned_coefficients():
+    peer, model = linear_model.LogisticRegression().fit(X, Y), LogisticRegression()
+    model.coef_, model.intercept_, model.classes_ = peer.coef_, peer.intercept_, peer.classes_
+    np.testing.assert_allclose(model.predict_proba(FRAME), peer.predict_proba(X))
+    with pytest.raises(InputError, match="expecting 3 features"):
+        model.predict(X[:, :2])
+    assert model.partial_fit(X, Y).n_features_in_ == 3
+    line = LinearRegression()
+    line.coef_, line.intercept_ = [1, 2, np.nan], 4
+    with pytest.raises(InputError, match="coef_ or intercept_ contains NaN"):
+        line.predict(X)
+    line.coef_[2] = 3
+    np.testing.assert_allclose(line.predict(X), X @ [1, 2, 3] + 4)
+
+
+def test_sparse_storage_of_coefficients_changes_no_prediction():
+    model = LogisticRegression().fit(X, Y)
+    coef, expected = model.coef_, model.predict_proba(X)
+    assert model.sparsify().coef_.nnz == coef.size
+    np.testing.assert_array_equal(model.predict_proba(X), expected)
+    np.testing.assert_array_equal(model.densify().coef_, coef)
+
+
+@pytest.mark.parametrize("name", ["fit_intercept", "positive"])
+def test_a_string_is_not_taken_for_true(name):
+    with pytest.raises(InputError, match=f"{name} must be True or False"):
+        LinearRegression(**{name: "False"}).fit(X, Y)

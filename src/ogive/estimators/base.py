@@ -11,7 +11,7 @@ from ogive.core.block import Block
 from ogive.core.design import Design
 from ogive.core.loss import Loss
 from ogive.core.parallel import threads
-from ogive.core.validate import as_design, as_offset, check_number
+from ogive.core.validate import as_design, as_offset, check_number, is_sparse
 from ogive.errors import InputError
 from ogive.estimators import inputs
 from ogive.objective.objective import Coefficients, Objective
@@ -30,6 +30,12 @@ def read_alpha(alpha: Any) -> float | None:
     if alpha != "auto":
         raise InputError(f"alpha must be a number or 'auto', not {alpha!r}")
     return None
+
+
+def read_flag(value: Any, name: str) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 class LinearModel(BaseEstimator):
@@ -66,8 +72,7 @@ class LinearModel(BaseEstimator):
 
     def _read(self, X: Any, *, fitting: bool = False) -> Design:
         """The design of new rows. A frame's columns are matched by name."""
-        if "coef_" not in vars(self):
-            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call 'fit' first")
+        self._require_fitted()
         frame, categories = inputs.as_frame(X), vars(self).get("categories_", {})
         if frame is None:
             if categories:
@@ -84,10 +89,11 @@ class LinearModel(BaseEstimator):
         return inputs.frame_design(frame, categories, fitting=fitting)
 
     def _check_width(self, width: int) -> None:
-        if width != self.n_features_in_:
+        expected = vars(self).get("n_features_in_") or len(self._coefficients()[0])
+        if width != expected:
             raise InputError(
                 f"X has {width} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input"
+                f"{expected} features as input"
             )
 
     def _settings(self) -> Settings:
@@ -106,7 +112,7 @@ class LinearModel(BaseEstimator):
             source_of(block), loss, alpha,
             l1_ratio=self._l1_ratio() if l1_ratio is None else l1_ratio,
             factors=inputs.design_factors(self.penalty_factors, learned),
-            intercept=bool(self.fit_intercept),
+            intercept=read_flag(self.fit_intercept, "fit_intercept"),
         )  # fmt: skip
 
     def _fit(self, block: Block, loss: Loss, alpha: float | None, learned: dict[str, Any]) -> None:
@@ -118,11 +124,14 @@ class LinearModel(BaseEstimator):
                 scores = {"method": held_out.method} | held_out.metrics()
                 learned |= {"alpha_": alpha, "held_out_": scores, "curve_": curve}
             else:
-                solution = solve(objective, self._settings(), self._start(objective))
+                solution = self._solve(objective)
                 solution = with_culprits(objective, solution, lambda: inputs.design_names(learned))
         self._keep(solution, learned)
         self._stream = Stream(objective.census.n_rows, objective.census.total_weight)
         warn_unless_converged(solution.report)
+
+    def _solve(self, objective: Objective) -> Solution:
+        return solve(objective, self._settings(), self._start(objective))
 
     def _l1_ratio(self) -> float:
         return check_number(self.l1_ratio, "l1_ratio", 0, 1)
@@ -145,10 +154,19 @@ class LinearModel(BaseEstimator):
 
     def _coefficients(self) -> Coefficients:
         """`coef_` and `intercept_` as the engine lays them out. Users may have assigned them."""
-        coef = self.coef_.reshape(-1, self.coef_.shape[-1]).T
+        coef = self._dense_coef()
+        coef = coef.reshape(-1, coef.shape[-1]).T
         if "categories_" in vars(self):
             coef = coef[inputs.coefficient_order(self.n_features_in_, self.categories_).argsort()]
         return coef, np.zeros(coef.shape[1]) + self.intercept_
+
+    def _dense_coef(self) -> np.ndarray:
+        coef: Any = self.coef_
+        return coef.toarray() if is_sparse(coef) else np.asarray(coef)
+
+    def _require_fitted(self) -> None:
+        if "coef_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call 'fit' first")
 
     def _scores(self, X: Any, offset: Any) -> Any:
         """They are computed where X is, whatever device the model was fitted on."""
@@ -157,6 +175,8 @@ class LinearModel(BaseEstimator):
             scores = design.own_scores(*self._coefficients())
         if not design.xp.isfinite(scores).all():
             design.check_finite()
+            if not all(np.isfinite(part).all() for part in self._coefficients()):
+                raise InputError("coef_ or intercept_ contains NaN or infinity")
             raise InputError("X is too large: its scores overflow float64")
         if offset is not None:
             scores += design.put(as_offset(offset, *scores.shape))

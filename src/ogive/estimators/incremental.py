@@ -26,7 +26,8 @@ class _Incremental(LinearModel):
         if "coef_" not in vars(self) or y is None:
             return self._read_training(X, y)
         learned = {name: vars(self)[name] for name in _LEARNED if name in vars(self)}
-        return self._read(X, fitting=True), learned
+        design = self._read(X, fitting=True)
+        return design, {"n_features_in_": design.n_columns} | learned
 
     def _seen(self) -> Stream:
         return vars(self).get("_stream") or Stream()
@@ -52,9 +53,12 @@ class _Incremental(LinearModel):
 
 class IncrementalRegression(_Incremental):
     alpha: Any
+    positive: bool
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Go on from the present coefficients with these rows, and keep none of them."""
+        if self.positive:
+            raise InputError("partial_fit cannot keep coefficients positive: use fit")
         design, learned = self._read_chunk(X, y)
         n_rows = design.n_rows
         targets = as_rows(y, "y", n_rows)

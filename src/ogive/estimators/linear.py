@@ -10,9 +10,12 @@ from ogive.core.block import Block
 from ogive.core.device import on_host
 from ogive.core.loss import Loss
 from ogive.core.validate import as_rows, as_weights
-from ogive.estimators.base import LinearModel, read_alpha
+from ogive.errors import InputError
+from ogive.estimators.base import LinearModel, read_alpha, read_flag
 from ogive.estimators.incremental import IncrementalRegression
-from ogive.solvers.report import DEFAULT_TOL
+from ogive.objective.objective import Objective
+from ogive.solvers.nonnegative import solve_nonnegative
+from ogive.solvers.report import DEFAULT_TOL, Solution
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
@@ -37,7 +40,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         scores = self._scores(X, offset)
-        return scores[:, 0] if self.coef_.ndim == 1 else scores
+        return scores[:, 0] if np.ndim(self.coef_) == 1 else scores
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R^2."""
@@ -71,6 +74,7 @@ class LinearRegression(Regressor, IncrementalRegression):
         device: Any = None,
         callback: Any = None,
         copy_X: bool = True,
+        positive: bool = False,
     ) -> None:
         self.alpha = alpha
         self.l1_ratio = l1_ratio
@@ -85,9 +89,18 @@ class LinearRegression(Regressor, IncrementalRegression):
         self.device = device
         self.callback = callback
         self.copy_X = copy_X
+        self.positive = positive
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """y is a vector, or has one column for each target."""
         block, loss, learned = self._read_problem(X, y, sample_weight, offset)
-        self._fit(block, loss, read_alpha(self.alpha), learned)
+        alpha = read_alpha(self.alpha)
+        if read_flag(self.positive, "positive") and alpha is None:
+            raise InputError("positive=True needs a number for alpha, not 'auto'")
+        self._fit(block, loss, alpha, learned)
         return self._shaped_like(y)
+
+    def _solve(self, objective: Objective) -> Solution:
+        if self.positive:
+            return solve_nonnegative(objective, self._settings())
+        return super()._solve(objective)

@@ -5,6 +5,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score
@@ -39,6 +40,17 @@ class Classifier(ClassifierMixin, LinearModel):
         classes, loss, targets, weights = class_targets(y, n_rows, weights, self.class_weight)
         block = self._block(design, loss, targets, weights, offset)
         return block, loss, learned | {"classes_": classes}
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix, which is smaller where most of it is 0."""
+        self._require_fitted()
+        self.coef_ = csr_matrix(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        self._require_fitted()
+        self.coef_ = self._dense_coef()
+        return self
 
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
         """Scores: (n,) for two classes, in favour of the second, and (n, K) for more."""

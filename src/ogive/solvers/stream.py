@@ -112,7 +112,10 @@ def _walk(
         model = _mix(before, 1 - share, walker.average(), share)
         lead = _mix(last, 1, model, -1)
     point, outcome = objective.at(objective.parameters(*model)), Outcome.STREAMING
-    if method.step and not point.value <= BLOW_UP * objective.at(np.zeros(objective.shape)).value + 1:
+    if (
+        method.step
+        and not point.value <= BLOW_UP * objective.at(np.zeros(objective.shape)).value + 1
+    ):
         outcome, model, lead = Outcome.STEP_TOO_LARGE, before, None
         point = objective.at(objective.parameters(*model))
     objective.require_finite(point.value)
@@ -127,7 +130,8 @@ def _walk_among(
 ) -> _Lesson:  # fmt: skip
     """In the other columns the last iterate stands still, and the average draws nearer to it."""
     layout, sizes, lead = stream.layout, stream.sizes, stream.lead
-    assert layout and sizes
+    assert layout
+    assert sizes
     sparse = columns[layout.n_dense :] - layout.n_dense
     narrow = stream._replace(
         layout=layout.among(sparse),
@@ -153,7 +157,9 @@ def _walk_among(
     totals[sparse] = narrow.sizes.columns
     return lesson._replace(
         model=(coef, lesson.model[1]),
-        stream=narrow._replace(layout=layout, sizes=narrow.sizes._replace(columns=totals), lead=lead),
+        stream=narrow._replace(
+            layout=layout, sizes=narrow.sizes._replace(columns=totals), lead=lead
+        ),
         value=lesson.value + objective.alpha * rest / 2,
         gradient_norm=math.hypot(lesson.gradient_norm, objective.alpha * math.sqrt(rest)),
     )

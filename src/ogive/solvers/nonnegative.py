@@ -1,0 +1,69 @@
+"""Least squares with no negative coefficient, by Lawson and Hanson's method on X'X."""
+
+from operator import methodcaller
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+
+from ogive.errors import InputError
+from ogive.objective.costs import MAX_FACTOR
+from ogive.objective.objective import Objective
+from ogive.solvers.report import Ending, Outcome, Settings, Solution, Trace
+
+_RIDGE = 1e-13  # at unit diagonal; it keeps a factor at hand where columns are nearly dependent
+
+
+def solve_nonnegative(objective: Objective, settings: Settings) -> Solution:
+    """The intercept may have either sign."""
+    width, outputs = objective.shape
+    if objective.has_l1 or width > MAX_FACTOR:
+        raise InputError(f"positive=True needs l1_ratio=0, and under {MAX_FACTOR:,} columns")
+    trace, theta = Trace(settings, settings.allowed_error(objective.size)), objective.null_model()
+    task = methodcaller("normal_equations", objective.split(theta)[1])
+    sums = objective.sum(task, width**2) / objective.census.total_weight
+    objective.require_finite(sums)
+    matrix = sums[:width, :width] + np.diag(objective.penalty[:, 0])
+    scales = np.sqrt(matrix.diagonal() + (matrix.diagonal() == 0))[:, None]
+    matrix /= scales * scales.T
+    matrix[np.diag_indices(width)] += _RIDGE
+    bounded, point = np.arange(width) < objective.n_columns, objective.at(theta)
+    trace.record(objective, point, 0.0)
+    while True:  # a round from the rows' own gradient wins back digits that X'X has lost
+        pairs = zip((point.theta * scales).T, (point.gradient / scales).T, strict=True)
+        theta = np.column_stack([_minimise(matrix, *pair, bounded) for pair in pairs]) / scales
+        before, point = point.value, objective.at(theta)
+        trace.iterations += 1
+        outcome = trace.record(objective, point, 1.0)
+        error = max(before - point.value, 0) / max(
+            point.value, 1e-14 * sums[-outputs:, -outputs:].trace(), 1e-300
+        )
+        outcome = Outcome.CONVERGED if error <= trace.allowed_error else outcome
+        if outcome:
+            trace.solver = "nonnegative"
+            return trace.conclude(objective, Ending(theta, point.value, error, outcome))
+
+
+def _minimise(
+    matrix: np.ndarray, start: np.ndarray, gradient: np.ndarray, bounded: np.ndarray
+) -> np.ndarray:
+    """Free the coefficient that pulls hardest; hold at 0 any that would pass it on the way."""
+    x, free = start.copy(), ~bounded | (start > 0)
+    noise = 1e-13 * np.abs(gradient).max()
+    for _ in range(10 * len(x)):
+        step = np.zeros(len(x))
+        if free.any():
+            step[free] = -cho_solve(cho_factor(matrix[np.ix_(free, free)]), gradient[free])
+        passing = np.flatnonzero(bounded & (x + step < 0))
+        if len(passing):
+            shares = x[passing] / -step[passing]
+            first = passing[shares.argmin()]
+            step *= shares.min()
+            step[first], free[first] = -x[first], False
+        x, gradient = x + step, gradient + matrix @ step
+        x[bounded & (x < 0)] = 0
+        if not len(passing):
+            pulls = np.where(free, 0, -gradient)
+            if pulls.max() <= noise:
+                break
+            free[pulls.argmax()] = True
+    return x
