@@ -331,3 +331,11 @@ def test_other_rows_and_other_models_are_refused(gappy, sample):
     assert robust.compare(ogive.infer(sample, "y ~ x")) == robust.wald("a")
     with pytest.raises(ogive.InputError, match="Wald"):
         robust.lr_tests(sample)
+
+
+def test_postcodes_are_levels_and_a_rule_is_no_row(tmp_path):
+    rows = "".join(f"{i * i % 7},{('02134', '10001', '94105')[i % 3]}\n" for i in range(30))
+    (tmp_path / "rows.csv").write_text("y,area\n-,-\n" + rows)
+    result = ogive.infer(tmp_path / "rows.csv", "y ~ area")
+    assert result.table().term.tolist() == ["Intercept", "area[T.10001]", "area[T.94105]"]
+    assert (result.n_obs, result.n_incomplete) == (30, 0)

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 import ogive
 from ogive.encode.column import merge
 from ogive.encode.encoder import Encoder
-from ogive.encode.kinds import typed_column
 from ogive.encode.roles import Choices, assign_roles
 from ogive.read.dates import parse_dates, read_date
 from ogive.read.numbers import read_number
@@ -36,6 +35,12 @@ def column(name, values, **options):
     [
         ("area", cycle("02134", "10001", "94105"), "category"),
         ("ZipCode", cycle(12134, 10001, 94105), "category"),
+        ("billingzip", cycle(12134, 10001, 94105), "category"),
+        ("zip5", cycle(12134, 10001, 94105), "category"),
+        ("PINCODE", cycle(110001, 560034), "category"),
+        ("customer_no", cycle(17, 40012, 977), "category"),
+        ("accountid", cycle(17, 40012, 977), "category"),
+        ("lines_of_code", np.arange(SIZE) ** 2, "number"),
         ("store_id", cycle(1, 2, 3), "category"),
         ("account", RANDOM.integers(4e11, 9e11, SIZE), "ignored"),
         ("card", [str(4 * 10**21 + 7**n % 10**20) for n in range(30, 30 + SIZE)], "ignored"),
@@ -77,6 +82,32 @@ def test_one_bad_cell_is_named_and_makes_no_category(cell):
     with pytest.warns(ogive.DataWarning, match=f"'a' .*: 1 .*'{cell}' in data row 8"):
         found = column("a", [*AMOUNTS[:7], cell, *AMOUNTS[8:]])
     assert found.mean == pytest.approx(np.delete(np.array(AMOUNTS, float), 7).mean())
+
+
+def test_a_minus_may_follow_the_number():
+    cells = ["0.23-", "1,204.50-", "7-", "$3.5-", "12,-", "12.-"]
+    assert [read_number(cell).value() for cell in cells] == [-0.23, -1204.5, -7, -3.5, 12, 12]
+    assert not any(map(read_number, ["-", "--", "-5-", "A-"]))
+
+
+def test_shares_among_percentages_are_named():
+    model = ogive.fit({"a": cycle("45%", "12.5%", "0"), **BASE}, "y", alpha=1)
+    with pytest.warns(ogive.DataWarning, match="no % sign.*'0.45' in data row 1"):
+        model.predict({"a": [0.45, 0.125], "z": [0, 0]})
+    model.predict({"a": [45, 0.5], "z": [0, 0]})
+
+
+@pytest.mark.parametrize("never", ["9999-12-31", "0001-01-01", "31.12.9999"])
+def test_a_date_that_stands_for_none_is_missing(never):
+    with pytest.warns(ogive.DataWarning, match=never):
+        found = column("ends", cycle("1970-01-02", "1970-01-04", never, "1970-01-03"))
+    assert (found.mean, found.has_gaps) == (2, True)
+
+
+@pytest.mark.parametrize("factor", [0, -1, "x"])
+def test_a_bad_class_weight_names_the_label(factor, orders):
+    with pytest.raises(ogive.InputError, match=r"class_weight\['yes'\]"):
+        ogive.fit(orders, "bought", class_weight={"yes": factor})
 
 
 def test_levels_merge_by_case_only_where_case_says_nothing():
@@ -134,16 +165,6 @@ def test_scans_of_batches_merge_to_the_whole(orders):
     for ours, whole in zip(merged.state(), draft.learn(table, None)[0].state(), strict=True):
         for key, value in whole.items():
             assert ours[key] == (pytest.approx(value) if isinstance(value, float) else value)
-
-
-def test_typed_columns(write):
-    table = read_table(write("id;a;b;d\n1;1,5;x;2024-01-02\n2;NA;;\n3;2;X ;2024-01-03\n"))
-    np.testing.assert_equal(typed_column(table, "a"), [1.5, np.nan, 2])
-    assert typed_column(table, "id").tolist() == [1, 2, 3]
-    assert typed_column(table, "d").astype("M8[D]").astype(str)[:2].tolist() == [
-        "2024-01-02",
-        "NaT",
-    ]
 
 
 @pytest.mark.parametrize(

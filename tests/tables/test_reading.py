@@ -2,12 +2,14 @@
 
 import gzip
 import json
+import lzma
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import dump_svmlight_file
@@ -56,6 +58,7 @@ SAVED = {
     "title": lambda f: "Orders,,,,,\nExported,2024-01-01\n,,,,,\n" + csv(f),
     "two headers": lambda f: "Order,,Customer,,,\n" + csv(f),
     "units row": lambda f: below_header(f, ",EUR,years,,,"),
+    "rule under the header": lambda f: below_header(f, "-,-,--,-,-,-"),
     "repeated header": lambda f: csv(f[:50]) + csv(f[50:]),
     "padded": lambda f: csv(f).replace(",", " , "),
     "padded quotes": lambda f: csv(f, quoting=1).replace('","', '", "'),
@@ -105,11 +108,25 @@ def test_frames_agree(convert, orders, model):
     assert ogive.fit(convert(orders), "bought", alpha=0.02).coef == pytest.approx(model.coef)
 
 
-def test_workbook_sheet_with_the_target_is_read(orders, model, tmp_path):
-    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+@pytest.mark.filterwarnings("error::DeprecationWarning:ogive")
+@pytest.mark.parametrize("name", ["book.xlsx", "book.ods"])
+def test_workbook_sheet_with_the_target_is_read(name, orders, model, tmp_path):
+    with pd.ExcelWriter(tmp_path / name) as book:
         pd.DataFrame({"About": ["Orders of 2024"]}).to_excel(book, sheet_name="Cover", index=False)
         orders.to_excel(book, sheet_name="Orders", startrow=2, startcol=1, index=False)
-    assert ogive.fit(tmp_path / "book.xlsx", "bought", alpha=0.02).coef == pytest.approx(model.coef)
+    assert ogive.fit(tmp_path / name, "bought", alpha=0.02).coef == pytest.approx(model.coef)
+
+
+@pytest.mark.filterwarnings("error::DeprecationWarning:ogive")
+def test_xls_workbook(orders, model, tmp_path):
+    book, date = xlwt.Workbook(), xlwt.easyxf(num_format_str="D-MMM-YY")
+    sheet = book.add_sheet("Orders")
+    for i, row in enumerate([orders.columns, *orders.itertuples(index=False)]):
+        for j, cell in enumerate(row):
+            if not pd.isna(cell):
+                sheet.write(i, j, cell, *[date] * isinstance(cell, pd.Timestamp))
+    book.save(tmp_path / "book.xls")
+    assert ogive.fit(tmp_path / "book.xls", "bought", alpha=0.02).coef == pytest.approx(model.coef)
 
 
 def test_a_cell_merged_downwards_holds_for_its_rows(tmp_path):
@@ -146,11 +163,19 @@ def test_totals_and_notes_are_not_data(foot, orders, model, write):
     [
         "a,1,2\na,2,3\nSubtotal,3,5\nb,4,1\nb,5,3\nb Total,9,4\nGrand total,12,9\n",
         "Total,12,9\na,1,2\na,2,3\nb,4,1\nb,5,3\n",
+        "a,1,2\na,2,3\nb,4,1\nb,5,3\nMean,3,2\nStd Dev,2,1\nMin,1,1\nMax,5,3\n",
     ],
 )
 def test_totals_among_the_rows_are_known_by_their_sums(sheet, write):
     assert read_table(write("g,x,y\n" + sheet))["x"].to_pylist() == ["1", "2", "4", "5"]
     assert len(read_table(write("g,x,y\n" + "a,1,2\na,2,3\nTotal,4,1\nb,4,1\n"))) == 4
+
+
+@pytest.mark.parametrize("size", [9, 1500])
+def test_a_first_or_last_row_of_sums_needs_no_label(size, write):
+    rows, sums = "a,1,2\n" * size, f"Germany,{size},{2 * size}\n"
+    assert len(read_table(write("g,x,y\n" + sums + rows))) == size
+    assert len(read_table(write("g,x,y\n" + rows + sums))) == size
 
 
 @pytest.mark.parametrize("after", [3, 700_000])
@@ -163,6 +188,7 @@ def test_a_quote_far_down_that_swallows_rows_is_refused(after, write):
 def test_a_last_row_that_is_data_stays(write):
     assert len(read_table(write("kind,x\n" + "total,1\npart,2\n" * 3 + "total,3\n"))) == 7
     assert len(read_table(write("x,y\n" + "0,1\n" * 9 + "1,0\n1,1\n"))) == 11
+    assert len(read_table(write("name,x\nAda,1\nBo,5\nMax,3\n"))) == 3
 
 
 def test_unquoted_tabs_keep_their_rows(write):
@@ -208,6 +234,9 @@ def test_whatever_pandas_writes_is_read_back(tmp_path_factory, texts, separator)
         ("d,y\n13/02/2024,0\n03/14/2024,1\n", "mixes orders"),
         ('{"a": 1, "y": 0}\n{"a": \n', "line 2 is not valid JSON"),
         ("1 1:2\n0,1 2:3\n", "line 2"),
+        (bytes(range(256)) * 20, "not text"),
+        (lzma.compress(b"a,y\n1,0\n" * 99), "not text.*xz"),
+        ("y,a,y\n1,2,1\n0,3,0\n", "2 columns are named 'y'"),
         (b"PAR1 cut short", "cannot read"),
         (b"PK\x03\x04 cut short", "not a workbook"),
         (gzip.compress(b"a,y\n1,0\n" * 99)[:-20], "cannot read"),

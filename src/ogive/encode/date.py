@@ -10,7 +10,7 @@ import numpy as np
 
 from ogive.encode.column import MISSING_TERM, Block, Column, Ignored, Terms
 from ogive.encode.number import Moments, Number, report_bad
-from ogive.read.dates import EPOCH, MONTHS, parse_dates, read_date
+from ogive.read.dates import EPOCH, MONTHS, REAL_SECONDS, parse_dates, read_date
 from ogive.read.table import Table
 
 _DAY = 86400
@@ -80,6 +80,8 @@ class Date(Column):
         times = read_date(str(cell))
         seconds = times.get(bool(self.day_first))
         if seconds is None or (self.day_first is None and times.get(True) != seconds):
+            return None
+        if not REAL_SECONDS[0] < seconds < REAL_SECONDS[1]:
             return None
         moment = EPOCH + datetime.timedelta(seconds=seconds)
         codes = {"month": moment.month - 1, "weekday": moment.weekday(), "hour": moment.hour}

@@ -2,12 +2,11 @@
 
 import re
 from collections import Counter
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from ogive.encode.category import Category, Labels, Lookup, group_levels
+from ogive.encode.category import Category, Labels
 from ogive.encode.column import Column
 from ogive.encode.date import Date
 from ogive.encode.number import Number
@@ -76,6 +75,11 @@ def is_plain(column: arrow.Array) -> bool:
     return bool(numbers.any() and (numbers.all() or (numbers | arrow.matches(cells, _GAP)).all()))
 
 
+def has_leading_zeros(cells: arrow.Array) -> bool:
+    """As the postcode 02134 has, and no amount."""
+    return arrow.is_text(cells) and bool(arrow.matches(cells, r"^\s*0\d{2,}\s*$").any())
+
+
 def kind_of(table: Table, name: str) -> Column:
     """The column as a Number, a Date or a Category, by its cells alone."""
     column = table[name]
@@ -114,21 +118,3 @@ def _mostly(counts: Counter[str], good: set[str]) -> bool:
     if len(good) <= FEW:  # 0, 1, 2 and 3+ are levels
         return len(good) > 0 and bad <= max(0.02 * counts.total(), counts.total() > 4)
     return bad <= 0.1 * counts.total() or len(counts) - len(good) <= max(3, len(good) // 50)
-
-
-class Factor(NamedTuple):
-    levels: list[str]  # sorted
-    codes: np.ndarray  # -1 where the cell is missing
-
-
-def typed_column(table: Table, name: str) -> np.ndarray | Factor:
-    """Clean values with no role imposed: floats with NaN, datetime64 with NaT, or a Factor.
-
-    Bad cells are counted in `table.notes`.
-    """
-    column = kind_of(table, name)
-    values = column.parse(table)
-    if isinstance(column, Category):
-        levels = [level for level in group_levels(values.tally(None)) if level]
-        return Factor(levels, Lookup(levels).codes(values))
-    return values.astype("M8[s]") if isinstance(column, Date) else values

@@ -11,7 +11,15 @@ import pyarrow.compute as pc
 from ogive.encode.category import Category
 from ogive.encode.column import Column, Ignored
 from ogive.encode.date import Date
-from ogive.encode.kinds import FEW, as_date, as_number, cell_counts, kind_of, sample
+from ogive.encode.kinds import (
+    FEW,
+    as_date,
+    as_number,
+    cell_counts,
+    has_leading_zeros,
+    kind_of,
+    sample,
+)
 from ogive.encode.number import Number
 from ogive.encode.sparse import Sparse, is_sparse
 from ogive.errors import InputError
@@ -24,9 +32,14 @@ from ogive.read.table import Table
 ROW_ID, FREE_TEXT = "a row id", "free text, which is not fitted yet"
 
 # Matched against a name's words, in lower case and joined by spaces.
+_THINGS = (
+    "user|customer|cust|client|item|product|store|movie|patient|row|order|emp|employee|account|acct"
+    "|member|invoice|policy|card|ticket|session|transaction|student|subject|device|vendor|phone"
+)
 _CODE_NAME = re.compile(
-    r"(.* )?(id|uuid|guid|zip ?(code)?|post(al)? ?code|postal|plz|fips|phone|ssn|sku|isbn|ean|code)"
-    r"|id .*|(user|customer|client|item|product|store|movie|patient|row|order|emp|employee)id"
+    r"(.* )?(id|uuid|guid|postal|plz|cep|fips|phone|ssn|sku|isbn|ean|(?<!of )code)|id .*"
+    r"|.*(zip|(zip|post|postal|pin|bar|area)code)( 5)?"
+    rf"|(.* )?({_THINGS})(id| ?(no|nr|number|key))"
 )
 _COUNTER_NAME = re.compile(r"(.* )?(no|nr|num|number|key)|index|idx|row ?names?|unnamed 0|column 1")
 _TIME_NAME = re.compile(
@@ -150,7 +163,7 @@ def _why_codes(cells: arrow.Array, values: np.ndarray, words: str) -> str:
         return "its name says that the numbers are codes"
     if _AMOUNT_NAME.search(words):
         return ""
-    if arrow.is_text(cells) and arrow.matches(cells, r"^\s*0\d{2,}\s*$").any():
+    if has_leading_zeros(cells):
         return "numbers with leading zeros are codes"
     is_epoch = fixed in (10, 13, 16, 19) and values.max() / 10 ** (fixed - 1) < 2.2
     if fixed >= 9 and len(values) >= FEW and not is_epoch and (fixed > 15 or (values % 10).any()):

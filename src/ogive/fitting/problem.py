@@ -10,6 +10,7 @@ from ogive.core.block import Block
 from ogive.core.design import Design
 from ogive.core.loss import Loss
 from ogive.core.targets import class_targets, target_totals
+from ogive.core.validate import check_number
 from ogive.encode.target import Target
 from ogive.errors import InputError
 from ogive.fitting.rows import Rows
@@ -52,17 +53,19 @@ def make_problem(design: Design, rows: Rows, class_weight: Any, offset: str | No
             Block(design, rows.truth[:, None], rows.weights, shift), Loss.named("squared")
         )
     if isinstance(class_weight, Mapping):
-        class_weight = {_class_code(rows.target, key): value for key, value in class_weight.items()}
+        class_weight = dict(_class_factor(rows.target, *pair) for pair in class_weight.items())
     _, loss, targets, weights = class_targets(rows.truth, design.n_rows, rows.weights, class_weight)
     return Problem(Block(design, targets, weights, shift), loss)
 
 
-def _class_code(target: Target, label: Any) -> int:
+def _class_factor(target: Target, label: Any, factor: Any) -> tuple[int, float]:
     if (code := target.lookup.code(label)) < 0:
         raise InputError(
             f"class_weight names {label!r}, but the classes are {listed(target.names)}"
         )
-    return code
+    if not (factor := check_number(factor, f"class_weight[{label!r}]")):
+        raise InputError(f"class_weight[{label!r}] is 0: remove the class's rows, or give it more")
+    return code, factor
 
 
 def optimise(

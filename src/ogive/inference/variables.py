@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from ogive.encode.category import Category, Lookup, group_levels
-from ogive.encode.kinds import FEW, as_date, as_number, kind_of
+from ogive.encode.kinds import FEW, as_date, as_number, has_leading_zeros, kind_of, sample
 from ogive.encode.number import Number
 from ogive.errors import InputError
 from ogive.read import arrow
@@ -108,6 +108,8 @@ def _guess(table: Table, name: str) -> str:
         return "labels"
     if not isinstance(column, Number):
         return "dates"
+    if has_leading_zeros(sample(cells)):
+        return "labels"
     # A frame has types: whoever kept "1", "2" and "3" as strings meant them as labels.
     typed_as_text = arrow.is_text(cells) and not table.from_file
     return (

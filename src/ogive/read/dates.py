@@ -39,6 +39,7 @@ _FORMS = [
 ]
 EPOCH = datetime(1970, 1, 1)
 _SPREADSHEET_1970 = 25569
+REAL_SECONDS = (-6.2e10, 2e11)  # databases write the years 1 and 9999 for no date
 
 
 def read_date(text: str) -> dict[bool, float]:
@@ -100,7 +101,7 @@ def parse_dates(table: Table, name: str, day_first: bool | None = None) -> Dates
         if getattr(column.type, "tz", None):
             column = pc.local_timestamp(column)
         ticks = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-        return Dates(arrow.to_numpy(ticks) // 1e6, np.empty(0, int), None)
+        return _real(arrow.to_numpy(ticks) // 1e6, False, None)
     days, clocks = _split_clock(column)
     values, index = arrow.factorize(days)
     texts = [spell(value) for value in values]
@@ -112,7 +113,12 @@ def parse_dates(table: Table, name: str, day_first: bool | None = None) -> Dates
         np.take([reading.get(bool(day_first), np.nan) for reading in readings], index) + clocks
     )
     bad = np.isnan(seconds) & np.take([fold(text) not in NO_NUMBER for text in texts], index)
-    return Dates(seconds, np.flatnonzero(bad), day_first)
+    return _real(seconds, bad, day_first)
+
+
+def _real(seconds: np.ndarray, bad: Any, day_first: bool | None) -> Dates:
+    unreal = (seconds <= REAL_SECONDS[0]) | (seconds >= REAL_SECONDS[1])
+    return Dates(np.where(unreal, np.nan, seconds), np.flatnonzero(bad | unreal), day_first)
 
 
 def _split_clock(column: arrow.Array) -> tuple[arrow.Array, np.ndarray | float]:

@@ -46,7 +46,7 @@ def read_delimited(file: File, blank: Table, wanted: Collection[str]) -> Iterato
     above = csv.reader(head, **dialect)
     for _ in islice(above, layout.start):
         pass
-    offset = len(file.head[: head.tell()].encode(errors="surrogateescape"))
+    offset = len(file.head[: head.tell()].encode())
     yield replace(blank, columns={name: arrow.from_strings([]) for name in layout.names})
     checked = False
     for batch in _split(file, offset, above.line_num, layout.names, dialect, blank.notes):

@@ -4,10 +4,13 @@ import os
 import sys
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 
+import chardet
 import pyarrow as pa
 
+from ogive.errors import InputError
+
+_JUDGED_BYTES = 32 << 20
 _PACKED = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _MEGABYTE = 1 << 20
@@ -54,14 +57,12 @@ class File:
         if self.given_encoding:
             return self.given_encoding
         with self.unpacked() as stream:
-            blocks = islice(iter(lambda: stream.read(_MEGABYTE), b""), 256)
-            sample = next((b for b in blocks if not b.isascii() or b"\0" in b[:2]), None)
-        if sample is None:
-            return "utf-8"
-        import chardet
-
-        found = chardet.detect(sample, max_bytes=_MEGABYTE, include_encodings=_ENCODINGS)
-        return str(found["encoding"] or "utf-8").lower()
+            found = chardet.detect(
+                stream.read(_JUDGED_BYTES), max_bytes=_JUDGED_BYTES, include_encodings=_ENCODINGS
+            )
+        if not found["encoding"]:
+            raise InputError(f"it is not text, Parquet or a workbook, but {found['mime_type']}")
+        return found["encoding"].lower()
 
     def text(self) -> pa.NativeFile:
         return pa.transcoding_input_stream(self.unpacked(), self.encoding, "utf-8")
@@ -74,4 +75,4 @@ class File:
             self.is_short = not stream.read(1)
             if not self.is_short:
                 head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
-        return head.decode(errors="surrogateescape")
+        return head.decode()

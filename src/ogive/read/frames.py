@@ -9,7 +9,7 @@ import pyarrow as pa
 from ogive.errors import InputError
 from ogive.read import arrow
 from ogive.read.cells import spell
-from ogive.read.table import plain_columns, unique_names
+from ogive.read.table import check_named_once, plain_columns, unique_names
 
 
 def frame_columns(data: Any, wanted: Collection[str]) -> dict[str, arrow.Array]:
@@ -18,6 +18,7 @@ def frame_columns(data: Any, wanted: Collection[str]) -> dict[str, arrow.Array]:
     if library == "polars" and hasattr(data, "collect"):
         data = data.collect()
     if getattr(data, "ndim", 0) == 2 and library in ("pandas", "geopandas"):
+        check_named_once(data, wanted)
         return _columns(list(data.items()))
     if (
         library == "pandas"
@@ -29,7 +30,10 @@ def frame_columns(data: Any, wanted: Collection[str]) -> dict[str, arrow.Array]:
         is_row = all(np.ndim(value) == 0 for value in data.values())
         return record_columns([data]) if is_row else _columns(list(data.items()))
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):
-        return plain_columns(pa.table(data))
+        try:
+            return plain_columns(pa.table(data))
+        except pa.ArrowException as error:
+            raise InputError(f"the frame has a column that Arrow cannot hold: {error}") from None
     if isinstance(data, pa.RecordBatchReader):
         return plain_columns(data.read_all())
     if isinstance(data, Sequence) and (not data or isinstance(data[0], Mapping)):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ogive.errors import InputError
 from ogive.read.cells import NO_NUMBER, fold, quote
 from ogive.read.numbers import decimal_mark, read_number
-from ogive.read.table import Notes, unique_names
+from ogive.read.table import Notes, check_named_once, unique_names
 
 Row = list[str]
 
@@ -58,6 +58,7 @@ def find_layout(rows: list[Row], wanted: Collection[str], notes: Notes) -> Layou
         names = [*names, ""] if not any(row[-1] for row in body) else ["", *names]
     elif len(names) > width and names.pop():
         raise InputError(f"its header has {width + 1} cells, but most rows have {width}")
+    check_named_once(names, wanted)
     if start in filled and _is_units(filled[start], numeric):
         notes.remark(f"row {start + 1} holds units and is left out: {quote_row(filled[start])}")
         start += 1
@@ -86,6 +87,8 @@ def _header_row(rows: dict[int, Row], numeric: list[int], wanted: set[str]) -> i
 
 
 def _is_units(row: Row, numeric: list[int]) -> bool:
+    if len(row) > 1 and all(cell and not cell.strip("-=") for cell in row):  # or a rule
+        return True
     if any(read_number(cell) for cell in row) or not (words := _words(row, numeric)):
         return False
     others = (cell for j, cell in enumerate(row) if j not in numeric)

@@ -51,6 +51,8 @@ def read_number(text: str) -> Reading | None:
     text = fold(text).translate(_TYPOGRAPHY)
     if text.startswith("(") and text.endswith(")"):  # an accountant's minus
         text = "-" + text[1:-1]
+    elif text.endswith("-"):  # a ledger's minus, except in the price 12,-
+        text = "-" * (text[-2:-1] not in ".,") + text[:-1].rstrip(" .,")
     if not (found := _NUMBER.fullmatch(text)):
         return None
     sign = "-" if "-" in (found["sign"], found["late"]) else ""
@@ -115,7 +117,19 @@ def parse_numbers(table: Table, name: str, unit: str = "", decimal: str | None =
         raise InputError(f"column {name!r} holds values of type {column.type}, not numbers")
     if (infinite := np.abs(values) > LARGEST).any():
         values, bad = np.where(infinite, np.nan, values), np.union1d(bad, np.flatnonzero(infinite))
+    if unit == "%":
+        _report_shares(table, name, values)
     return Numbers(values, bad)
+
+
+def _report_shares(table: Table, name: str, values: np.ndarray) -> None:
+    """A spreadsheet shows 0.45 as 45%, and saves it either way."""
+    cells = table[name]
+    bare = ~arrow.matches(cells, "%") if arrow.is_text(cells) else True
+    rows = np.flatnonzero(bare & (np.abs(values) > 0))
+    if len(rows) and np.abs(values[rows]).max() <= 1:
+        what = f"cells of {name!r} with no % sign, read as percentages and not as shares of 1"
+        table.notes.fault(what, len(rows), table.cell(name, rows[0]))
 
 
 def _cast(column: arrow.Array) -> np.ndarray | None:

@@ -2,7 +2,8 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,6 +26,8 @@ class ReadOptions:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal is '.' or ',', not {self.decimal!r}")
+        if self.day_first not in (None, True, False):
+            raise InputError(f"day_first is True or False, not {self.day_first!r}")
 
 
 @dataclass
@@ -116,15 +119,22 @@ def listed(names: list[str], limit: int = 20) -> str:
     return ", ".join(map(quote, names[:limit])) + more
 
 
+def check_named_once(names: Iterable[Any], wanted: Collection[str]) -> None:
+    """A second column with the target's name would be fitted as its predictor."""
+    counts = Counter(str(name).strip() for name in names)
+    for name in wanted if len(wanted) == 1 else ():
+        if counts[name] > 1:
+            raise InputError(f"{counts[name]} columns are named {name!r}: rename all but one")
+
+
 def unique_names(names: Iterable[Any]) -> list[str]:
     """Trimmed names, with blank ones named by position and repeated ones numbered."""
     taken: dict[str, None] = {}
     for position, raw in enumerate(names, 1):
         name = str(raw).strip() or f"column{position}"
-        taken[f"{name}_{position}" if name in taken else name] = None
-        while len(taken) < position:
-            name += "_"
-            taken[name] = None
+        while name in taken:
+            name += f"_{position}"
+        taken[name] = None
     return list(taken)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.compute as pc
@@ -12,12 +13,15 @@ from ogive.read import arrow
 from ogive.read.cells import fold, spell
 from ogive.read.layout import Row, quote_row
 from ogive.read.numbers import parse_numbers, read_number
-from ogive.read.table import Table
+from ogive.read.table import Notes, Table
 
 NOT_DATA = "rows of totals or notes, left out"
 _WORDS = "totals?|sum|summe|gesamt|gesamtsumme|totale|totaal|suma|итого|合计|总计|合計"
 TOTAL = re.compile(f"(grand |sub-? ?)?({_WORDS})( general| général)? ?:?")
-_SUMMARY = re.compile(TOTAL.pattern + "|average|mean")
+_SUMMARY = re.compile(
+    TOTAL.pattern + r"|(average|avg|mean|median|mittelwert|moyenne|st(an)?d(ard)?\.? ?dev\w*)\.?:?"
+)
+_BESIDE_SUMMARY = re.compile(_SUMMARY.pattern + "|(min|max)(imum)?:?|count:?|std|sd")  # or names
 _SUBTOTAL = rf"^\s*(.{{0,40}} )?{TOTAL.pattern}( .{{0,40}})?$"
 
 
@@ -76,7 +80,9 @@ def _is_summary(table: Table, row: Row, end: int) -> bool:
     if j == 0 and len(row) > 2 and not any(row[1:]) and " " in label:
         cells = above[-20:].to_pylist() if len(above) else []
         return bool(cells) and not any(" " in cell.strip() for cell in cells)
-    if not _SUMMARY.fullmatch(fold(label)) or any(row[:j]) or (words[1:] and all(row)):
+    beside = (_row(table, i)[j] for i in (end - 1, end + 1) if 0 <= i < len(table))
+    known = _BESIDE_SUMMARY if any(map(_BESIDE_SUMMARY.fullmatch, map(fold, beside))) else _SUMMARY
+    if not known.fullmatch(fold(label)) or any(row[:j]) or (words[1:] and all(row)):
         return False
     return not arrow.to_mask(pc.match_substring(above, label, ignore_case=True)).any()
 
@@ -99,9 +105,11 @@ def without_sums(table: Table) -> Table:
                 table.notes.remark(
                     f"data row {row + 1} is kept, as it is no sum of others: {quote_row(cells)}"
                 )
-        # A last row needs no label, but in a full row one match may be chance.
-        rows = np.array([len(table) - 1])
-        if _sums_found(table, rows, least=5) <= all(_row(table, -1)):
+        # A last or first row needs no label, but in a full row one match may be chance.
+        for rows in np.array([[len(table) - 1], [0]]):
+            if _sums_found(table, rows, least=5) > all(_row(table, rows[0])):
+                break
+        else:
             return table
     table.notes.fault(NOT_DATA, len(rows), quote_row(_row(table, rows[0])))
     return table.take(np.setdiff1d(np.arange(len(table)), rows))
@@ -111,10 +119,14 @@ def _sums_found(table: Table, rows: np.ndarray, least: int) -> int:
     """In how many columns, of the last few, each of `rows` is the sum of `least` or more others:
     those just above it, those just below it, or all."""
     readings = zip(table.columns, map(read_number, _row(table, rows[0])), strict=True)
-    found = []
-    for name, unit in [(name, reading.unit) for name, reading in readings if reading][-3:]:
+    found, table = [], replace(table, notes=Notes())
+    for name, reading in [(name, reading) for name, reading in readings if reading][-3:]:
         with suppress(InputError):
-            values = np.nan_to_num(parse_numbers(table, name, unit).values)
+            if len(rows) == 1 and len(table) > 1000:  # spare the parsing: a sum tops its parts
+                some = parse_numbers(table.head(1000), name, reading.unit).values
+                if (np.abs(some) > max(map(abs, reading.values.values()))).any():
+                    continue
+            values = np.nan_to_num(parse_numbers(table, name, reading.unit).values)
             claimed, values[rows] = values[rows], 0
             running = np.r_[0, values.cumsum()]
             runs = np.diff(running[np.r_[0, rows, len(values)]])
