@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.kernels.jit import formula, kernel, summing_helper, uint64
 from ogive.kernels.quadratic import coordinate_minimum
-from ogive.kernels.sparse import SparseRows
+from ogive.kernels.sparse import SparseRows, add_row, value_at
 
 
 @kernel
@@ -25,6 +25,17 @@ def pick_columns(
                 values[count] = x.values[t]
             count += uint64(place >= 0)
         ends[i] = count
+
+
+@kernel
+def add_gram_rows(x: SparseRows, weights: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    """out[place] += that column's row of X' diag(weights) [X, 1], for each place of 0 or more."""
+    for i in range(x.starts.size):
+        for t in range(x.starts[i], x.ends[i]):
+            place = places[x.columns[t]]
+            if place >= 0:
+                add_row(x, i, weights[i] * value_at(x, t), out[place])
+                out[place, -1] += weights[i] * value_at(x, t)
 
 
 class Columns(NamedTuple):

@@ -13,6 +13,7 @@ from ogive.core import storage
 from ogive.core.block import Block
 from ogive.core.columns import select
 from ogive.core.design import Design
+from ogive.kernels.columns import add_gram_rows
 from ogive.objective.costs import Costs
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective
@@ -45,6 +46,29 @@ def hessian_among(
     with np.errstate(all="ignore"):
         matrix = Curvature(objective, theta).mean(task, every, len(units) ** 2)[0]
     return np.ascontiguousarray(matrix)
+
+
+def extended_hessian(
+    objective: Objective, theta: np.ndarray, old: np.ndarray, places: np.ndarray
+) -> np.ndarray:
+    """The Hessian of sparse columns, from that of others among which they have `places`, or -1.
+
+    The columns that join a model late are rare ones, so their rows cost little.
+    """
+    new = np.flatnonzero(places < 0)
+    task = partial(_gram_rows, new)
+    rows = Curvature(objective, theta).mean(task, 1, len(new) * len(places))[0][:, : len(places)]
+    matrix = old.take(places, axis=0).take(places, axis=1)
+    matrix[new], matrix[:, new] = rows, rows.T
+    return matrix
+
+
+def _gram_rows(columns: np.ndarray, block: Block) -> np.ndarray:
+    places = np.full(block.design.n_columns, -1, np.int32)
+    places[columns] = np.arange(len(columns))
+    out = np.zeros((len(columns), len(places) + 1))
+    add_gram_rows(block.design.sparse, block.weights, places, out)
+    return out
 
 
 def _scalar_hessian(rows: np.ndarray, dtype: Any, block: Block) -> np.ndarray:

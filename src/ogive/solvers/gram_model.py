@@ -2,52 +2,62 @@
 
 import numpy as np
 
+from ogive.objective import working_set
 from ogive.objective.costs import Costs
 from ogive.objective.objective import Objective, Point
 from ogive.objective.restriction import NormalEquations, repriced
-from ogive.objective.working_set import by_unit, for_units, gram_work, hessian_among
+from ogive.objective.working_set import by_unit, for_units
 from ogive.solvers.active_set import ActiveSet
 
 _CHEAP = 2e7  # work; in a small problem, a Hessian that costs no more is formed at every step
-_INDEPENDENT = 1e-3  # columns more collinear than this need every row, and float64
+_INDEPENDENT = 1e-3  # columns more collinear than this need a matrix that is exact
 
 
 class GramModel:
-    """Unless it is `exact`, the matrix may come from a sample of rows, and in float32."""
+    """A matrix that is not exact is from a sample of rows, or in float32."""
 
     def __init__(
-        self, objective: Objective, point: Point, units: np.ndarray, *, exact: bool, is_small: bool
+        self, objective: Objective, point: Point, units: np.ndarray, *, is_small: bool = False
     ) -> None:
-        costs = Costs(objective)
-        self.units, self.cost = units, gram_work(objective, len(units)) / costs.work
-        self.is_small, self.is_fresh, self.is_spent = is_small, True, False
+        self.units, self.is_small = units, is_small
+        self.cost = working_set.gram_work(objective, len(units)) / Costs(objective).work
+        self.is_exact = self.is_fresh = self.is_spent = self.is_cheap = False
         self.delay = 0.0  # passes that a fresh matrix would have saved
-        self.seen, self.alpha, self.gain = repriced(objective, point, -objective.alpha), 0.0, 0.0
-        plain = exact or costs.work < 3e5 or isinstance(objective.source, NormalEquations)
-        every = 1 if plain else costs.sampling(self.cost, len(units) // 2)
-        rounded = not plain and (objective.n_dense > 16 or objective.loss.is_softmax)
-        self.is_cheap, self.cost = (
-            is_small and self.cost * costs.work <= _CHEAP,
-            1 + self.cost / every,
-        )
-        self.is_exact = every == 1 and not rounded
-        self._form(objective, point, every, np.float32 if rounded else np.float64)
+        self.seen = repriced(objective, point, -objective.alpha)
+        self.alpha = self.gain = 0.0
+        self.solvers: list[ActiveSet] = []
 
-    def _form(self, objective: Objective, point: Point, every: int, dtype: type) -> None:
-        matrix = hessian_among(objective, point.theta, self.units, every, dtype)
+    def form(self, objective: Objective, point: Point, exact: bool) -> None:
+        costs = Costs(objective)
+        self.is_cheap = self.is_small and self.cost * costs.work <= _CHEAP
+        exact = exact or costs.work < 3e5 or isinstance(objective.source, NormalEquations)
+        every = 1 if exact else costs.sampling(self.cost, len(self.units) // 2)
+        rounded = not exact and (objective.n_dense > 16 or objective.loss.is_softmax)
+        self.is_exact, self.is_fresh = every == 1 and not rounded, True
+        dtype = np.float32 if rounded else np.float64
+        matrix = working_set.hessian_among(objective, point.theta, self.units, every, dtype)
         if not self.is_exact and not (1e-30 < matrix.diagonal().min() <= matrix.trace() < 1e30):
-            return self._make_exact(objective, point)  # a sample missed a column, or it overflowed
-        objective.require_finite(matrix.diagonal())
+            return self.form(objective, point, True)  # a sample missed a column, or it overflowed
         if objective.loss.is_softmax:
             # Adding the same to every class of a free column changes nothing: stiffen that move.
             free = np.flatnonzero(for_units(objective, objective.thresholds)[self.units] == 0)
             for own in free.reshape(-1, objective.shape[1]):
                 matrix[np.ix_(own, own)] += matrix[own, own].min()
-        self.solvers = [ActiveSet(matrix) for _ in by_unit(objective, point.theta).T]
+        self.cost = self.cost if every == 1 else 1 + self.cost / every
+        self._adopt(objective, matrix)
 
-    def _make_exact(self, objective: Objective, point: Point) -> None:
+    def inherit(
+        self, objective: Objective, point: Point, old: "GramModel", places: np.ndarray
+    ) -> None:
+        """For least squares: keep an old model's sums for sparse columns with `places` in it."""
         self.is_exact = self.is_fresh = True
-        self._form(objective, point, 1, np.float64)
+        matrix = old.solvers[0].matrix
+        self._adopt(objective, working_set.extended_hessian(objective, point.theta, matrix, places))
+
+    def _adopt(self, objective: Objective, matrix: np.ndarray) -> None:
+        objective.require_finite(matrix.diagonal())
+        count = 1 if objective.loss.is_softmax else objective.shape[1]
+        self.solvers = [ActiveSet(matrix) for _ in range(count)]
 
     def follow(self, objective: Objective, point: Point) -> None:
         """Learn from the gradient at a new point, or find that a new matrix would pay."""
@@ -73,7 +83,7 @@ class GramModel:
             new[:, k], own = solver.minimise(new[:, k], gradient[:, k], ridge, thresholds)
             gain += own
             if not self.is_exact and solver.independence() < _INDEPENDENT:
-                self._make_exact(objective, point)
+                self.form(objective, point, True)
                 return self.step(objective, point, enough)
         gap = (2 if self.is_fresh and self.is_exact else 4) * gain
         if objective.alpha == self.alpha and gain < self.gain:

@@ -85,7 +85,8 @@ class ProximalNewton:
         if held.sum() > 0.9 * MAX_UNITS:  # they take turns, and the others stand still
             pressure = np.where(for_units(objective, objective.thresholds) == 0, np.inf, misses)
         units = most_pressing(pressure, min(count, MAX_UNITS))
-        self.model = GramModel(objective, point, units, exact=self.exact, is_small=self.is_small)
+        self.model = GramModel(objective, point, units, is_small=self.is_small)
+        self.model.form(objective, point, self.exact)
         return self.model
 
 

@@ -10,12 +10,14 @@ from ogive.objective.costs import Costs
 from ogive.objective.objective import Objective, Point
 from ogive.objective.restriction import NormalEquations, loss_points, repriced, restricted
 from ogive.objective.working_set import MAX_UNITS, gram_work, most_pressing, suits_gram
+from ogive.solvers.gram_model import GramModel
 from ogive.solvers.loop import descend
 from ogive.solvers.proximal import ProximalNewton
 from ogive.solvers.report import Ending, Outcome, Trace
 
 _COPY_SHARE, _COPY_SHARE_ON_A_PATH = 0.2, 0.5  # of the dense columns
 _SMALL_COPY = 2e6  # elements
+_SMALL = 5e5  # the work of a pass
 _MOST_AHEAD = 6  # solutions that wait for one check
 _ROUGH = 1e-3  # the error that will do while columns are known to be missing
 
@@ -43,15 +45,16 @@ class Screen:
         self.passes, self.rows = objective.passes, np.empty(0, np.intp)
         self.rule: ProximalNewton | None = None
         self.block: Block | None = None
-        self.checked_alpha, self.drift = objective.alpha, 0.0
+        self.checked_alpha, self.drift, self.has_read_ahead = objective.alpha, 0.0, False
         self._stand_at(repriced(objective, point, -objective.alpha))
 
     def advance(self, alphas: list[float], new_trace: Callable[[], Trace]) -> list[Solved]:
         """Solve for one or more of the first alphas."""
         first, trace, least = alphas[0], new_trace(), 0
+        self.has_read_ahead |= len(alphas) > 1
         while True:
             if self.rule is None or self.next_entry > first * SLACK:
-                self._choose(first, least)
+                self._narrow_to(self._likely_rows(alphas, least))
                 least = 5 * len(self.rows) // 4  # so that tied columns cannot take turns for ever
             rough = self.next_entry > first * SLACK
             traces, endings = [trace], [self._descend(first, trace, rough)]
@@ -88,31 +91,45 @@ class Screen:
         outside[self.rows] = 0
         self.next_entry = float(outside.max())
 
-    def _choose(self, alpha: float, least: int) -> None:
-        """Keep the columns in the model, and those that are nearest to entering it."""
-        objective, point = self.objective, self.point
-        pressure = np.where(point.theta.any(axis=1), np.inf, self.entries)
-        n_held, n_wanted = int(np.sum(pressure == np.inf)), int(np.sum(pressure > alpha))
-        count = min(
-            3 * n_held + 100, 1.7 * n_wanted + 30 if self.steps > 1 else 1.25 * n_wanted + 50
-        )
-        self.rows = most_pressing(pressure, int(max(count, least, n_held)))
-        self.rule = self.block = None  # the old copy goes before a new one is made
+    def _likely_rows(self, alphas: list[float], least: int) -> np.ndarray:
+        """The columns in the model, and those that are nearest to entering it."""
+        pressure = np.where(self.point.theta.any(axis=1), np.inf, self.entries)
+        n_held, n_wanted = int(np.sum(pressure == np.inf)), int(np.sum(pressure > alphas[0]))
+        count = 1.7 * n_wanted + 30 if self.steps > 1 else 1.25 * n_wanted + 50
+        if len(alphas) > 1:  # where the end is in sight, take what should last until then
+            to_the_end = np.sum(pressure > 0.85 * min(alphas)) + 30
+            count = to_the_end if to_the_end < 1.3 * count else count
+        elif self.has_read_ahead:
+            count = 1.15 * n_wanted + 30
+        return most_pressing(pressure, int(max(min(count, 3 * n_held + 100), least, n_held)))
+
+    def _narrow_to(self, rows: np.ndarray) -> None:
+        objective, old_rows, old = self.objective, self.rows, self.rule and self.rule.model
+        self.rows, self.rule, self.block = rows, None, None  # the old copy goes first
         budget = self.steps * self.work
         if self._pays_to_copy():
-            narrow, self.passes = restricted(objective, self.rows), self.passes + 1
+            narrow, self.passes = restricted(objective, rows), self.passes + 1
             self.block = narrow.source.resident
-            if not objective.loss.is_softmax and suits_gram(narrow, len(self.rows)):
+            if not objective.loss.is_softmax and suits_gram(narrow, len(rows)):
                 budget = np.inf
         else:
-            self.rows, narrow = np.arange(len(pressure)), objective.with_alpha(0.0)
+            self.rows, narrow = np.arange(objective.shape[0]), objective
+        narrow = narrow.with_alpha(0.0)
         self._find_next_entry()
         self.share = Costs(narrow).work / self.work
-        if _suits_normal_equations(narrow, 6 * budget):
+        # Least squares on sparse columns can extend one matrix from each copy to the next.
+        extends = budget == np.inf and objective.loss.is_squared and not narrow.n_dense
+        if not extends and _suits_normal_equations(narrow, 6 * budget):
             narrow.source = NormalEquations(narrow)
             self.passes, self.share = self.passes + self.share, 0.0
-        self.rule = ProximalNewton(narrow.with_alpha(0.0), budget, is_small=self.work < 5e5)
-        self.rule.point = Point(point.theta[self.rows], point.value, point.gradient[self.rows])
+        theta, value, gradient = self.point
+        self.rule = rule = ProximalNewton(narrow, budget, is_small=self.work < _SMALL)
+        rule.point = Point(theta[self.rows], value, gradient[self.rows])
+        if extends and isinstance(old, GramModel) and old.is_exact:
+            known = old_rows[old.units]
+            places = known.searchsorted(rows).clip(max=len(known) - 1)
+            rule.model = GramModel(narrow, rule.point, np.arange(len(rows)))
+            rule.model.inherit(narrow, rule.point, old, np.where(known[places] == rows, places, -1))
 
     def _pays_to_copy(self) -> bool:
         objective, census = self.objective, self.objective.census
