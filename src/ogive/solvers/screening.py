@@ -97,7 +97,7 @@ class Screen:
         n_held, n_wanted = int(np.sum(pressure == np.inf)), int(np.sum(pressure > alphas[0]))
         count = 1.7 * n_wanted + 30 if self.steps > 1 else 1.25 * n_wanted + 50
         if len(alphas) > 1:  # where the end is in sight, take what should last until then
-            to_the_end = np.sum(pressure > 0.85 * min(alphas)) + 30
+            to_the_end = int(np.sum(pressure > 0.85 * min(alphas))) + 30
             count = to_the_end if to_the_end < 1.3 * count else count
         elif self.has_read_ahead:
             count = 1.15 * n_wanted + 30
