@@ -60,9 +60,7 @@ class File:
             found = chardet.detect(
                 stream.read(_JUDGED_BYTES), max_bytes=_JUDGED_BYTES, include_encodings=_ENCODINGS
             )
-        if not found["encoding"]:
-            raise InputError(f"it is not text, Parquet or a workbook, but {found['mime_type']}")
-        return found["encoding"].lower()
+        return (found["encoding"] or "utf-8").lower()
 
     def text(self) -> pa.NativeFile:
         return pa.transcoding_input_stream(self.unpacked(), self.encoding, "utf-8")
@@ -75,4 +73,10 @@ class File:
             self.is_short = not stream.read(1)
             if not self.is_short:
                 head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
-        return head.decode()
+        try:
+            return head.decode()
+        except UnicodeDecodeError as error:
+            raise InputError(
+                f"it is not a workbook, Parquet or text in {self.encoding} (see byte "
+                f"{error.start}); unpack it if it is an archive, or give --encoding"
+            ) from None
