@@ -5,6 +5,7 @@ rows. A fit returns (m, p) coefficients and (m,) intercepts, and its worst step 
 """
 
 import functools
+import os
 
 import numpy as np
 import scipy.sparse as sp
@@ -30,9 +31,18 @@ def by_columns(X):
     return sp.csc_matrix(X) if sp.issparse(X) else np.asfortranarray(X)
 
 
-def adelie(X, y, loss, alphas, threads):
-    import adelie as ad
+def import_adelie():
+    """Loading it pins this thread to one core, which would slow everyone timed after it."""
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    import adelie
 
+    if cores:
+        os.sched_setaffinity(0, cores)
+    return adelie
+
+
+def adelie(X, y, loss, alphas, threads):
+    ad = import_adelie()
     X, family = by_columns(X), ad.glm.gaussian if loss == "squared" else ad.glm.binomial
     wrap = ad.matrix.sparse if sp.issparse(X) else ad.matrix.dense
 
