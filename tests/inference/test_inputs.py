@@ -339,3 +339,11 @@ def test_postcodes_are_levels_and_a_rule_is_no_row(tmp_path):
     result = ogive.infer(tmp_path / "rows.csv", "y ~ area")
     assert result.table().term.tolist() == ["Intercept", "area[T.10001]", "area[T.94105]"]
     assert (result.n_obs, result.n_incomplete) == (30, 0)
+
+
+@pytest.mark.parametrize("term", ["I(x - mean(x))", "I(x / x.max())", "scale(x - np.median(x))"])
+def test_a_summary_in_a_formula_stays_that_of_the_fit(term):
+    rows = pd.DataFrame({"x": [1.0, 2, 4, 7, 9, 15], "y": [2.0, 1, 5, 6, 11, 13]})
+    result, plain = ogive.infer(rows, f"y ~ {term}"), ogive.infer(rows, "y ~ x")
+    pd.testing.assert_frame_equal(result.predict(rows[:2]), plain.predict(rows[:2]))
+    assert result.marginal_effects(rows).estimate[0] == pytest.approx(plain.table().estimate[1])

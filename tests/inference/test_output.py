@@ -50,6 +50,7 @@ def test_labels_stay_text(odd):
     line = next(line for line in odd.to_latex().splitlines() if "T.q" in line)
     assert r"a\textbar{}\_b\_ \& \$1\$ \textbackslash{}x \%" in line
     assert line.count(" & ") == 7
+    assert r"\resizebox{\ifdim\width>\linewidth" in odd.to_latex()
 
 
 def test_json_is_strict(sample):

@@ -156,3 +156,10 @@ def test_the_process_flushes_its_output_and_keeps_its_exit_code(files, orders):
     assert len(process("predict", *files).stdout.splitlines()) == len(orders) + 1
     failed = process("predict", files[1], files[1])
     assert (failed.returncode, failed.stderr.count("\n")) == (1, 1)
+
+
+def test_a_dash_names_no_file(orders, run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    orders.to_csv("rows.csv", index=False)
+    assert run("fit", "rows.csv", "-t", "bought", "--alpha", 1, "-o", "-")[0] == 1
+    assert not (tmp_path / "-").exists()

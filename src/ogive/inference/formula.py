@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Collection, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import formulaic
@@ -71,9 +72,23 @@ _FUNCTIONS = {
     "bs": _spline,
     "cbind": lambda *columns: np.column_stack(columns),
     "offset": lambda column: column,
+    "ifelse": np.where,
+    "sd": lambda column: np.std(column, ddof=1),
+    **{name: getattr(np, name) for name in ("mean", "median", "min", "max")},
     **{name: getattr(np, name) for name in ("sqrt", "log1p", "expm1", "sin", "cos", "tanh", "pi")},
 }
 _BUILT_IN = {"abs", "bool", "float", "int", "list", "range", "round", "str"}
+
+
+class _Summaries(ast.NodeTransformer):
+    """Passes each inner call through `_kept`, so that mean(x) is always that of the fit's rows."""
+
+    count = 0
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        self.count += 1
+        return ast.Call(ast.Name("_kept"), [ast.Constant(self.count), node], [])
 
 
 class Expression(ast.NodeTransformer):
@@ -96,11 +111,11 @@ class Expression(ast.NodeTransformer):
         source = sanitize_variable_names("".join(pieces), {}, self._aliases)
         tree = self.visit(ast.parse(source, mode="eval"))
         del self._table, self._context
-        self.code = ast.unparse(tree)
         if isinstance(call := tree.body, ast.Call) and call.args:
             self.function = ast.unparse(call.func)
             plain = ast.unparse(call.args[0]) == "_0" and len(self.names) == 1
             self.wants_labels = plain and self.function in ("C", "factor")
+        self.code = ast.unparse(_Summaries().generic_visit(tree.body))
         if not self.names:
             raise InputError(f"the term {quote(self.text)} uses no column of the data")
 
@@ -138,6 +153,10 @@ class Expression(ast.NodeTransformer):
             self.names.append(name)
         return ast.Name(f"_{self.names.index(name)}")
 
+    def _kept(self, call: int, value: Any) -> Any:
+        is_summary = isinstance(value, Real | np.datetime64 | pd.Timestamp)
+        return self.state.setdefault(f"call {call}", value) if is_summary else value
+
     def evaluate(self, variables: Mapping[str, Values], missing: np.ndarray | None = None) -> Value:
         """Rows that are `missing` a variable stay gaps: Python's x > 3 would call them false."""
         if self.code is None:
@@ -145,6 +164,7 @@ class Expression(ast.NodeTransformer):
         rows: Any = slice(None) if missing is None else np.flatnonzero(~missing)
         columns = [pd.Series(variables[name][rows], copy=False) for name in self.names]
         scope = _FUNCTIONS | self.context | {f"_{k}": column for k, column in enumerate(columns)}
+        scope["_kept"] = self._kept
         try:
             with np.errstate(all="ignore"):
                 value = _as_value(stateful_eval(self.code, scope, None, self.state, None))

@@ -60,7 +60,7 @@ def wald_hypothesis(fit: Fit, hypothesis: Any) -> Test:
         hypothesis = _for_formulaic(",".join(parts), fit.names)
     try:
         constraints = LinearConstraints.from_spec(hypothesis, fit.names)
-    except (FormulaicError, KeyError, ValueError, RuntimeError, SyntaxError) as error:
+    except (FormulaicError, LookupError, ValueError, RuntimeError, SyntaxError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(
             f"cannot read the hypothesis ({cause}): name terms, or write linear equations in "

@@ -110,6 +110,8 @@ class Result:
 
     def compare(self, other: "Result", test: str | None = None) -> Test:
         """Test the smaller of two nested models: by "lr" or, with robust errors, by "wald"."""
+        if not isinstance(other, Result):
+            raise InputError("compare takes another result of infer")
         return hypotheses.nested(self._fit, other._fit, test)
 
     def predict(
@@ -152,7 +154,7 @@ class Result:
         return summary.report(self, self._fit).markdown()
 
     def to_latex(self) -> str:
-        """A table for a document that uses the booktabs package."""
+        """A table for a document that uses booktabs, and graphicx if it is too wide."""
         return summary.report(self, self._fit).latex()
 
     def to_dict(self) -> dict[str, Any]:

@@ -26,10 +26,16 @@ _WEIGHTS = {
     "prior": "prior (a row is one observation, whose log-likelihood counts that many times)",
 }
 _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
+    "\\": r"\textbackslash{}", "~": r"$\sim$", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}",
-    "*": "{*}", "²": r"\textsuperscript{2}",
+    "*": "{*}", "'": r"\textquotesingle{}", "`": r"\textasciigrave{}",
+    "²": r"\textsuperscript{2}",
 }  # fmt: skip
+_SHRINK_TO_FIT = [
+    r"{\small\setlength{\tabcolsep}{4pt}\providecommand{\resizebox}[3]{#3}% graphicx shrinks it",
+    r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+]
+_CELL_STYLE = "padding:.2em .6em;white-space:nowrap"
 
 
 class Report(NamedTuple):
@@ -58,7 +64,8 @@ class Report(NamedTuple):
 
     def latex(self) -> str:
         def escape(text: str) -> str:
-            return "".join(_LATEX.get(c, c) for c in printable(text))
+            spelt = "".join(_LATEX.get(c, c) for c in printable(text))
+            return re.sub(r"([-,])(?=\1)", r"\1{}", spelt)  # -- would become a dash
 
         def cell(j: int, text: str) -> str:
             if j < self.n_labels or not re.fullmatch(r"<?-?([\d.]+(e[-+]\d+)?|inf)", text):
@@ -69,8 +76,9 @@ class Report(NamedTuple):
         header, *body = (" & ".join(map(cell, range(len(r)), r)) + r" \\" for r in self.rows)
         shape = "l" * self.n_labels + "r" * (len(self.rows[0]) - self.n_labels)
         table = [rf"\begin{{tabular}}{{{shape}}}", r"\toprule", header, r"\midrule", *body]
-        table += [r"\bottomrule", r"\end{tabular}"]
-        return "\n\n".join([*map(escape, self.above), "\n".join(table), *map(escape, self.below)])
+        table = [*_SHRINK_TO_FIT, *table, r"\bottomrule", r"\end{tabular}}}\par\smallskip"]
+        lines = [*map(escape, self.above), "\n".join(table), *map(escape, self.below)]
+        return "\n\n".join(r"\noindent " + line for line in lines)
 
     def html(self) -> str:
         def escape(text: str) -> str:
@@ -82,7 +90,7 @@ class Report(NamedTuple):
         def row(cells: list[str], tag: str) -> str:
             sides = ["left"] * self.n_labels + ["right"] * (len(cells) - self.n_labels)
             return "<tr>{}</tr>".format("".join(
-                f'<{tag} style="text-align:{side}">{escape(cell)}</{tag}>'
+                f'<{tag} style="{_CELL_STYLE};text-align:{side}">{escape(cell)}</{tag}>'
                 for side, cell in zip(sides, cells, strict=True)
             ))  # fmt: skip
 

@@ -41,6 +41,8 @@ def check_output(path: PathLike, inputs: Iterable[PathLike]) -> None:
 @contextmanager
 def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` only once it is complete and on disk."""
+    if path == "-":
+        raise InputError("only tables go to standard output: give a file's name, not -")
     check_output(path, inputs)
     final = os.path.realpath(path)
     draft = os.path.join(os.path.dirname(final), f".ogive-{secrets.token_hex(6)}.tmp")

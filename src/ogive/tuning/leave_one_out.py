@@ -21,12 +21,15 @@ _RATIO = 3.0
 _LADDER = _RATIO ** np.arange(-30.0, 25)
 _ENOUGH_ROWS = 10_000  # to leave out; the score's standard error is then about 1% of it
 _MOST_TRIALS, _MOST_FITS = 60, 16
+_FEW_CELLS = 3_000_000
 _SAMPLE_NOISE = 5e-4
 _TRUSTED_MOVE = 0.25  # in scores, as a root mean square
 
 
 def _thinning(objective: Objective, n_rows: int) -> int:
-    return max(1, int(n_rows / rows_to_judge(objective, _ENOUGH_ROWS)))
+    # Squared errors have heavy tails: a few rows of high leverage can decide the penalty.
+    is_cheap = objective.loss.is_squared and n_rows * objective.size <= _FEW_CELLS
+    return 1 if is_cheap else max(1, int(n_rows / rows_to_judge(objective, _ENOUGH_ROWS)))
 
 
 def cost(objective: Objective, n_rows: int) -> float:
