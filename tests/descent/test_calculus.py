@@ -168,3 +168,17 @@ def test_a_descent_that_fails_says_why(f, grad, step, cause):
     with pytest.warns(ogive.ConvergenceWarning, match=cause):
         descent = c.gradient_descent(f, grad, 1.0, step=step, max_iter=500)
     assert np.isfinite(descent.x).all()
+
+
+@pytest.mark.parametrize("a", [1e3, 123456.789, 1e8, -1.7e9])
+def test_a_function_that_varies_fast_far_from_zero(a):
+    assert c.derivative(np.sin, a).item() == pytest.approx(np.cos(a), abs=1e-8)
+
+
+def test_a_tangent_takes_a_grid_but_no_point_of_another_size():
+    grid = np.linspace(0, 2, 5)
+    np.testing.assert_allclose(c.linearize(np.exp, 0)(grid), 1 + grid)
+    with pytest.raises(ogive.InputError, match="2 coordinates"):
+        c.linearize(c.squared_norm, [1, 2])(5)
+    with pytest.raises(ogive.InputError, match="needs a derivative"):
+        c.compose(c.squared_norm, np.sin)

@@ -202,3 +202,5 @@ def test_a_chunk_that_touches_few_columns_learns_as_if_it_read_them_all(loss, av
             model.partial_fit(X[rows], y[rows], **classes)
     np.testing.assert_allclose(*(np.vstack(parameters(m)) for m in (few, every)), atol=1e-12)
     np.testing.assert_allclose(*(m.report_.history[-1][:4] for m in (few, every)))
+    with pytest.raises(ogive.InputError, match="NaN at row 0, column 5000"):
+        few.partial_fit(sparse.csr_array(([np.nan], ([0], [5000])), shape=(1, 6000)), y[:1])

@@ -217,3 +217,12 @@ def test_row_order_does_not_matter():
     X, y = oracle.words()
     rows = np.argsort(y)
     same_model(LogisticRegression().fit(X[rows], y[rows]), LogisticRegression().fit(X, y), 2e-3)
+
+
+@pytest.mark.parametrize("solver", ["auto", "lbfgs", "newton-cg", "gd", "sgd"])
+@pytest.mark.parametrize("mean", [1e8, 1e12])
+def test_an_exact_fit_of_targets_far_from_zero_is_converged(solver, mean):
+    X = np.random.default_rng(0).normal(size=(500, 2))
+    model = LinearRegression(solver=solver).fit(X, mean + X[:, 0])
+    assert model.report_.converged
+    np.testing.assert_allclose(model.coef_, [1, 0], atol=1e-15 * mean)

@@ -41,6 +41,8 @@ def only_row(derivative: np.ndarray) -> np.ndarray:
 
 def compose(outer: Differentiable, *inner: Differentiable) -> Differentiable:
     """x -> g(h(x)), whose derivative at a is g'(h(a)) h'(a). The last function is applied first."""
+    if not isinstance(outer, Differentiable):
+        raise InputError(f"compose needs a derivative: give Differentiable({outer!r}, jacobian)")
     if not inner:
         return outer
     g, h = outer, compose(*inner)

@@ -54,12 +54,18 @@ def gradient(f: Function, a: Any) -> np.ndarray:
 
 
 def linearize(f: Function, a: Any) -> Differentiable:
-    """The function x -> f(a) + f'(a)(x - a)."""
+    """The function x -> f(a) + f'(a)(x - a). Where a and f(a) are numbers, x may be many."""
     point, slopes = as_point(a), derivative(f, a)
     value = np.asarray(f(point.copy()[()]), np.float64)
-    return Differentiable(
-        lambda x: value + (slopes @ np.atleast_1d(x - point)).reshape(value.shape), lambda _: slopes
-    )
+
+    def tangent(x: np.ndarray) -> np.ndarray:
+        if not point.ndim and not value.ndim:
+            return value + slopes.item() * (x - point)
+        if x.size != point.size:
+            raise InputError(f"x must have {point.size} coordinates, as a has, not {x.size}")
+        return value + (slopes @ (x.ravel() - point)).reshape(value.shape)
+
+    return Differentiable(tangent, lambda _: slopes)
 
 
 def slopes_and_errors(f: Function, a: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -84,8 +90,9 @@ def _partial(f: Function, a: np.ndarray, value: np.ndarray, j: int) -> np.ndarra
     def moved(x: np.ndarray) -> np.ndarray:
         return or_nan(f, np.r_[a[:j], x, a[j + 1 :]], value.size)
 
-    longest, shortest = max(abs(a[j]), 1) / 8, max(min(abs(a[j]) or 1, 1), abs(a[j]) / 1e3) * 1e-15
-    for step in np.geomspace(longest, 100 * shortest, 10):
+    # A power of two, well above the spacing of floats near a, is added to it without rounding.
+    longest, shortest = max(abs(a[j]), 1) / 8, (abs(a[j]) or 1) * 1e-13
+    for step in 2 ** np.linspace(np.log2(longest), np.log2(shortest), 10).round():
         with np.errstate(all="ignore"):
             result = differentiate.jacobian(
                 lambda x: np.apply_along_axis(moved, 0, x), a[j : j + 1],

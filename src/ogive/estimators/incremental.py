@@ -41,6 +41,7 @@ class _Incremental(LinearModel):
         if start and self.penalty_factors is None:
             columns = touched_columns(block.design, settings, stream)
         if columns is not None:
+            block.check_finite()  # while its columns have the caller's numbers
             block = block.with_design(select(block.design, columns))
         with threads(self.n_jobs):
             objective = self._objective(block, loss, alpha, learned)

@@ -110,7 +110,8 @@ def _load_row(rows: Rows, i: int, later: int, out: np.ndarray) -> None:
 def _fetch_sparse(x: SparseRows, following: int, later: int) -> None:
     prefetch(x.starts, later)
     prefetch(x.ends, later)
-    for t in range(x.starts[following], x.ends[following], uint64(8)):
+    # Even a short row may lie across two lines of cache.
+    for t in range(x.starts[following], x.ends[following] + uint64(7), uint64(8)):
         prefetch(x.values, t)
         prefetch(x.columns, t)
 

@@ -146,6 +146,11 @@ class Objective:
         means = means if self.loss.is_softmax else np.r_[1 - means, means]
         return -float(log_probabilities(self.split(theta)[1][None])[0] @ means)
 
+    def rounding(self) -> float:
+        """What least squares cannot resolve: targets far from 0 have few digits to vary in."""
+        means = self.census.target_totals / self.census.total_weight
+        return self.loss.is_squared * float(np.sum((np.finfo(float).eps * means) ** 2))
+
     def at(self, theta: np.ndarray) -> Point:
         """The value and the gradient, X'(prediction - y) / n + penalty * theta, in one pass."""
         task = methodcaller("loss_and_gradient", self.loss, *self.split(theta))

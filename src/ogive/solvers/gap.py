@@ -29,6 +29,7 @@ class Gap:
         # An exact fit has an optimum of 0, which no relative error can be measured against.
         share = min(_LOST / (allowed_error or 1e-300), 1e-8) if objective.loss.is_squared else 0
         self._least_size = max(share * self.null_value, 1e-300)
+        self._rounding = objective.rounding()
         self.optimum: float | None = None
         self.separated = False
         self._measured_at, self._due = math.inf, 0.0
@@ -39,7 +40,7 @@ class Gap:
 
     def error(self, point: Point) -> float:
         """The last estimate of the relative error; with none, that the objective is at least 0."""
-        return max(point.value - (self.optimum or 0), 0) / self.size(point)
+        return max(point.value - (self.optimum or 0) - self._rounding, 0) / self.size(point)
 
     def verdict(self, point: Point, slowed: bool) -> Outcome | None:
         """Measuring is dear, so it waits until progress has `slowed` or an estimate is reached."""
@@ -58,7 +59,7 @@ class Gap:
         """Whether the optimum was estimated from near enough to tell the allowed error."""
         assert self.optimum is not None
         reach = min(_NEAR, 6 * self.allowed_error) * self.size(point)
-        return self._measured_at - self.optimum <= reach
+        return self._measured_at - self.optimum <= reach + self._rounding
 
     def measure(self, point: Point) -> None:
         objective, passes = self.objective, self.objective.passes

@@ -75,7 +75,7 @@ def _refine(
         last_gap = gap
     value = max(point.value - gap, 0.0)
     error = gap / max(value, 1e-14 * start.value, 1e-300)
-    good = gap <= trace.promise * max(value, 1e-6 * start.value)
+    good = gap <= trace.promise * max(value, 1e-6 * start.value) + objective.rounding()
     outcome = Outcome.CONVERGED if good else interruption or Outcome.STALLED
     return Ending(theta, value, error, outcome, (original[:-1], original[-1]) if exact else None)
 

@@ -72,7 +72,8 @@ def descend(
             return Ending(point.theta, point.value, error, interruption)
         while (found := found or line_search(objective, point, direction)) is None:
             if not (stricter := rule.stricter()):
-                outcome = Outcome.CONVERGED if error <= trace.promise else Outcome.STALLED
+                close = error <= trace.promise + objective.rounding() / scale
+                outcome = Outcome.CONVERGED if close else Outcome.STALLED
                 if creeping and may_separate:
                     outcome = Outcome.SEPARATED
                 return Ending(point.theta, point.value, error, outcome)

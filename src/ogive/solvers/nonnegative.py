@@ -5,17 +5,18 @@ from operator import methodcaller
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from ogive.core.parallel import serial_blas
 from ogive.errors import InputError
 from ogive.objective.costs import MAX_FACTOR
 from ogive.objective.objective import Objective
 from ogive.solvers.report import Ending, Outcome, Settings, Solution, Trace
 
-_RIDGE = 1e-13  # at unit diagonal; it keeps a factor at hand where columns are nearly dependent
+_RIDGE = 1e-15  # at unit diagonal; it keeps a factor at hand where columns are nearly dependent
 
 
 def solve_nonnegative(objective: Objective, settings: Settings) -> Solution:
     """The intercept may have either sign."""
-    width, outputs = objective.shape
+    width = objective.shape[0]
     if objective.has_l1 or width > MAX_FACTOR:
         raise InputError(f"positive=True needs l1_ratio=0, and under {MAX_FACTOR:,} columns")
     trace, theta = Trace(settings, settings.allowed_error(objective.size)), objective.null_model()
@@ -25,18 +26,18 @@ def solve_nonnegative(objective: Objective, settings: Settings) -> Solution:
     matrix = sums[:width, :width] + np.diag(objective.penalty[:, 0])
     scales = np.sqrt(matrix.diagonal() + (matrix.diagonal() == 0))[:, None]
     matrix /= scales * scales.T
-    matrix[np.diag_indices(width)] += _RIDGE
+    matrix[np.diag_indices(width)] += _RIDGE * width
     bounded, point = np.arange(width) < objective.n_columns, objective.at(theta)
+    least_size = 1e-8 * point.value + 1e-300  # an exact fit has an optimum of 0
     trace.record(objective, point, 0.0)
     while True:  # a round from the rows' own gradient wins back digits that X'X has lost
         pairs = zip((point.theta * scales).T, (point.gradient / scales).T, strict=True)
-        theta = np.column_stack([_minimise(matrix, *pair, bounded) for pair in pairs]) / scales
+        with serial_blas:
+            theta = np.column_stack([_minimise(matrix, *pair, bounded) for pair in pairs]) / scales
         before, point = point.value, objective.at(theta)
         trace.iterations += 1
         outcome = trace.record(objective, point, 1.0)
-        error = max(before - point.value, 0) / max(
-            point.value, 1e-14 * sums[-outputs:, -outputs:].trace(), 1e-300
-        )
+        error = max(before - point.value, 0) / max(point.value, least_size)
         outcome = Outcome.CONVERGED if error <= trace.allowed_error else outcome
         if outcome:
             trace.solver = "nonnegative"
@@ -46,7 +47,7 @@ def solve_nonnegative(objective: Objective, settings: Settings) -> Solution:
 def _minimise(
     matrix: np.ndarray, start: np.ndarray, gradient: np.ndarray, bounded: np.ndarray
 ) -> np.ndarray:
-    """Free the coefficient that pulls hardest; hold at 0 any that would pass it on the way."""
+    """Free the coefficients that would rise; hold at 0 any that would pass it on the way."""
     x, free = start.copy(), ~bounded | (start > 0)
     noise = 1e-13 * np.abs(gradient).max()
     for _ in range(10 * len(x)):
@@ -56,7 +57,7 @@ def _minimise(
         passing = np.flatnonzero(bounded & (x + step < 0))
         if len(passing):
             shares = x[passing] / -step[passing]
-            first = passing[shares.argmin()]
+            first = passing[shares == shares.min()]
             step *= shares.min()
             step[first], free[first] = -x[first], False
         x, gradient = x + step, gradient + matrix @ step
@@ -65,5 +66,5 @@ def _minimise(
             pulls = np.where(free, 0, -gradient)
             if pulls.max() <= noise:
                 break
-            free[pulls.argmax()] = True
+            free |= pulls > noise
     return x
