@@ -22,6 +22,8 @@ def parser() -> ArgumentParser:
             new.add_argument("model", metavar="MODEL", help="a file that `ogive fit` wrote")
         new.add_argument("files", metavar="FILE", nargs=files, help=_FILES)
         _reading_flags(new)
+        if name not in ("explain", "report"):
+            _scale_flags(new)
         return new
 
     _fit_flags(command("fit", "Fit a model to a table.", model=False))
@@ -141,6 +143,16 @@ def _reading_flags(command: ArgumentParser) -> None:
         "--month-first", action="store_false", dest="day_first", help="it is in January"
     )
     group.add_argument("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252")
+
+
+def _scale_flags(command: ArgumentParser) -> None:
+    group = command.add_argument_group("large data")
+    group.add_argument(
+        "--memory", metavar="SIZE", help="the most to use, such as 1GB (default: what is free)"
+    )
+    group.add_argument(
+        "--scheduler", metavar="ADDRESS", help="of a Dask cluster, whose workers read the files"
+    )
 
 
 def _output_flag(command: ArgumentParser, purpose: str, required: bool = False) -> None:

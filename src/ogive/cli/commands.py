@@ -3,8 +3,9 @@
 import json
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from ogive.model import explaining, predicting, text
 from ogive.model.model import Model, load
 from ogive.model.output import check_output, replacing, write_table
 from ogive.read.source import paths_of
-from ogive.read.table import Table
+from ogive.read.table import Notes, Table
 
 _SHOWN_WEIGHTS = 30
 
@@ -75,9 +76,24 @@ def predict(
 ) -> None:
     _check(output, files, model)
     fitted = load(model)
-    table = _read(fitted, files, reading)
-    _write(predicting.prediction_columns(fitted, table, threshold, top, keep), output)
-    table.notes.warn()
+    task, notes = partial(_predictions, fitted, threshold, top, keep), Notes()
+
+    def noting(results: Iterable[tuple[dict[str, Any], Notes]]) -> Iterator[dict[str, Any]]:
+        nonlocal notes
+        for columns, own in results:
+            notes += own
+            yield columns
+
+    with fitted.opened(_data(files), kept=keep or (), **reading) as rows:
+        _write(noting([task(rows)] if isinstance(rows, Table) else rows.results(task)), output)
+    _remark(notes)
+    notes.warn()
+
+
+def _predictions(
+    model: Model, threshold: float | None, top: int | None, keep: list[str] | None, table: Table
+) -> tuple[dict[str, Any], Notes]:
+    return predicting.prediction_columns(model, table, threshold, top, keep), table.notes
 
 
 def evaluate(model: str, files: list[str], as_json: bool = False, **options: Any) -> None:
@@ -104,7 +120,8 @@ def explain(
         raise InputError("--top chooses among the weights, so it goes without a FILE")
     fitted = load(model)
     if files:
-        table = _read(fitted, files, reading)
+        table = fitted.read(_data(files), **reading)
+        _remark(table.notes)
         columns = explaining.contribution_columns(fitted, table)
         columns = predicting.beside(columns, predicting.id_columns(fitted, table))
         table.notes.warn()
@@ -124,7 +141,7 @@ def explain(
         rows = zip(*(column.tolist() for column in columns.values()), strict=True)
         _print_json([dict(zip(columns, row, strict=True)) for row in rows])
     if output or not as_json:
-        _write(columns, output)
+        _write([columns], output)
 
 
 def report(model: str, files: list[str], output: str, **reading: Any) -> None:
@@ -143,11 +160,9 @@ def _data(files: Sequence[str]) -> str | list[Path]:
     return files[0] if len(files) == 1 else list(map(Path, files))
 
 
-def _read(model: Model, files: Sequence[str], reading: dict[str, Any]) -> Table:
-    table = model.read(_data(files), **reading)
-    for remark in table.notes.remarks:
+def _remark(notes: Notes) -> None:
+    for remark in notes.remarks:
         print(f"ogive: note: {remark}", file=sys.stderr)
-    return table
 
 
 def _check(output: str | None, files: Sequence[str], *others: str) -> None:
@@ -155,12 +170,12 @@ def _check(output: str | None, files: Sequence[str], *others: str) -> None:
         check_output(output, [*(path for file in files for path in paths_of(file)), *others])
 
 
-def _write(columns: dict[str, Any], output: str | None) -> None:
+def _write(batches: Iterable[dict[str, Any]], output: str | None) -> None:
     if output in (None, "-"):
-        write_table(columns, sys.stdout.buffer)
+        write_table(batches, sys.stdout.buffer)
     else:
         with replacing(str(output)) as file:
-            write_table(columns, file, str(output))
+            write_table(batches, file, str(output))
 
 
 def _print_json(value: Any) -> None:

@@ -6,13 +6,14 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from ogive.errors import InputError
 from ogive.inference.formula import named_in
 from ogive.inference.infer import infer
 from ogive.inference.result import Result
 from ogive.inference.summary import plain, tabulate
 from ogive.model.text import printable
-from ogive.read.source import read_table
 from ogive.read.table import ReadOptions, Table
+from ogive.sources.tables import opened
 
 
 def run(
@@ -20,9 +21,13 @@ def run(
 ) -> bool:
     reading = {name: options.pop(name, None) for name in ("decimal", "day_first", "encoding")}
     sides = [options[name] for name in ("weight", "offset", "cluster") if name in options]
-    table = read_table(data, [*named_in(formula), *sides], ReadOptions(**reading))
-    result = infer(table, formula, **options)
-    for remark in table.notes.remarks:
+    scale = options.pop("memory", None), options.pop("scheduler", None)
+    with opened(data, [*named_in(formula), *sides], ReadOptions(**reading), *scale) as rows:
+        table = rows if isinstance(rows, Table) else None
+        if table is None and "effects" in extras:
+            raise InputError("--effects needs all the rows in this process's memory")
+        result = infer(rows, formula, **options)
+    for remark in (rows if isinstance(rows, Table) else rows.head).notes.remarks:
         print(f"ogive: note: {printable(remark)}", file=sys.stderr)
     tables = [_extra(name, result, table) for name in dict.fromkeys(extras)]
     if style == "json":
@@ -34,7 +39,7 @@ def run(
     return result.converged
 
 
-def _extra(name: str, result: Result, table: Table) -> tuple[str, str, Any]:
+def _extra(name: str, result: Result, table: Table | None) -> tuple[str, str, Any]:
     """A table's key in JSON, its title, and its rows."""
     if name == "odds":
         return "odds_ratios", "Odds ratios", result.odds_ratios()
@@ -43,6 +48,6 @@ def _extra(name: str, result: Result, table: Table) -> tuple[str, str, Any]:
     if name == "vif":
         return "vif", "Variance inflation", result.vif()
     scale = "F" if result.model == "linear" else "chi²"
-    if result.cov == "classical" and not math.isnan(result.log_likelihood):
+    if table and result.cov == "classical" and not math.isnan(result.log_likelihood):
         return "lr_tests", f"Likelihood-ratio tests of terms ({scale})", result.lr_tests(table)
     return "wald_tests", f"Wald tests of terms ({scale})", result.wald_tests()

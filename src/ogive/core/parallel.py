@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
@@ -133,6 +134,31 @@ def reduce_ordered(
 def map_ordered(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`[task(item) for item in items]`, on the pool."""
     return reduce_ordered(lambda item: [task(item)], items, list.__iadd__) if len(items) else []
+
+
+def map_lazily(
+    task: Callable[[Item], Result], items: Iterable[Item]
+) -> Generator[Result, None, None]:
+    """`map(task, items)` on the pool, with no more items under way than one over the threads."""
+    if (count := thread_count()) == 1:
+        yield from map(task, items)
+        return
+
+    def alone(item: Item) -> Result:
+        with threads(1):
+            return task(item)
+
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(_pool().submit(copy_context().run, alone, item))
+            if len(pending) > count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in [future for future in pending if not future.cancel()]:
+            future.exception()  # no task outlives the files that it uses
 
 
 def row_slices(n_rows: int, work: float, result_size: int = 0) -> list[slice]:

@@ -55,10 +55,10 @@ def class_targets(
         )
     loss = Loss.named("logistic") if len(classes) == 2 else Loss.named("softmax", len(classes))
     if class_weight is not None:
-        factors = _class_factors(class_weight, classes, class_totals(loss, targets, weights))
-        targets, weights = _reweigh(loss, targets, weights, factors)
+        factors = class_factors(class_weight, classes, class_totals(loss, targets, weights))
+        targets, weights = reweighed(loss, targets, weights, factors)
     if known is None and (weights is not None or labels.ndim == 2):
-        _check_present(classes, class_totals(loss, targets, weights))
+        check_present(classes, class_totals(loss, targets, weights))
     return ClassTargets(classes, loss, frozen(targets), weights)
 
 
@@ -162,7 +162,7 @@ def class_totals(loss: Loss, targets: np.ndarray, weights: np.ndarray | None) ->
     return totals if loss.is_softmax else np.r_[target_totals(loss, 1 - targets, weights), totals]
 
 
-def _check_present(classes: np.ndarray, totals: np.ndarray) -> None:
+def check_present(classes: np.ndarray, totals: np.ndarray) -> None:
     if not totals.all():
         raise InputError(
             f"class {classes.tolist()[totals.argmin()]!r} has no weight in any row: "
@@ -170,9 +170,9 @@ def _check_present(classes: np.ndarray, totals: np.ndarray) -> None:
         )
 
 
-def _class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
+def class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
     if isinstance(class_weight, str) and class_weight == "balanced":
-        _check_present(classes, totals)
+        check_present(classes, totals)
         return totals.mean() / totals
     if not isinstance(class_weight, Mapping):
         raise InputError(f"class_weight must be 'balanced' or a dict, not {class_weight!r}")
@@ -186,7 +186,7 @@ def _class_factors(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -
     )
 
 
-def _reweigh(
+def reweighed(
     loss: Loss, targets: np.ndarray, weights: np.ndarray | None, factors: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """A soft target is one row for each class, so class weights tilt it as well as weigh it."""

@@ -1,5 +1,6 @@
 """What every role of column can do."""
 
+from collections import Counter
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Self
 
@@ -93,5 +94,10 @@ class Ignored(Column):
 
 
 def merge(first: Any, second: Any) -> Any:
-    """The scan of two batches together."""
+    """The scan of two batches together. `first` may be overwritten."""
+    if isinstance(first, Counter):  # in place: a copy for each batch would be quadratic
+        first.update(second)
+        return first
+    if isinstance(first, dict):
+        return {key: merge(first[key], second[key]) for key in first}
     return list(map(merge, first, second)) if isinstance(first, list) else first + second

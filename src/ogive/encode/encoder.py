@@ -123,6 +123,11 @@ class Encoder:
                 values.append(value)
         return features, values
 
+    def plain_numbers(self) -> list[str]:
+        """The columns whose cells a reader may turn into floats by itself."""
+        numbers = (column for column in self.used if isinstance(column, Number))
+        return [column.name for column in numbers if column.decimal != "," and not column.unit]
+
     def state(self) -> list[dict[str, Any]]:
         return [column.state() for column in self.columns]
 

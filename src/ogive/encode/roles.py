@@ -30,6 +30,7 @@ from ogive.read.numbers import parse_numbers
 from ogive.read.table import Table
 
 ROW_ID, FREE_TEXT = "a row id", "free text, which is not fitted yet"
+UNIQUE_SHARE = 0.95
 
 # Matched against a name's words, in lower case and joined by spaces.
 _THINGS = (
@@ -115,17 +116,17 @@ def _guess(table: Table, name: str, needed: bool) -> Column:
     if isinstance(column, Category) and arrow.is_text(cells):
         if _is_prose(cells, words, needed):
             return _text(name)
-        if not needed and _is_unique(cells):
+        if not needed and is_unique(table, name):
             return Ignored(name, column.reason or ROW_ID)
     return column
 
 
-def _is_unique(cells: arrow.Array) -> bool:
+def is_unique(table: Table, name: str) -> bool:
     """Whether so few values repeat that a weight for each could not carry to new rows."""
-    some = sample(cells)
-    if len(pc.unique(some)) < 0.9 * len(some):
+    cells, some = table[name], sample(table[name])
+    if name in table.repeating or len(pc.unique(some)) < 0.9 * len(some):
         return False
-    return len(pc.unique(cells)) >= 0.95 * len(cells)
+    return len(pc.unique(cells)) >= UNIQUE_SHARE * len(cells)
 
 
 def _is_prose(cells: arrow.Array, words: str, needed: bool) -> bool:
@@ -151,7 +152,7 @@ def _guess_number(table: Table, column: Number, words: str, needed: bool) -> Col
         return (
             Ignored(name, ROW_ID) if not needed and _counts_rows(table, column, words) else column
         )
-    if _is_unique(cells):
+    if is_unique(table, name):
         return column if needed else Ignored(name, ROW_ID)
     return Category(name, reason)
 
@@ -172,10 +173,11 @@ def _why_codes(cells: arrow.Array, values: np.ndarray, words: str) -> str:
 
 
 def _counts_rows(table: Table, column: Number, words: str) -> bool:
-    if len(table) < FEW or not _is_unique(table[column.name]):
+    if len(table) < FEW or not is_unique(table, column.name):
         return False
     values = parse_numbers(table, column.name, "", column.decimal).values
     if _COUNTER_NAME.fullmatch(words):  # unless it is a number of something
-        return not words.endswith(("num", "number", "no")) or np.ptp(values) < 3 * len(values)
+        n_rows = len(values) if table.positions is None else 1 + np.ptp(table.row_numbers())
+        return not words.endswith(("num", "number", "no")) or np.ptp(values) < 3 * n_rows
     steps = values - table.row_numbers()
     return steps[0] in (0, 1) and (steps == steps[0]).all() and not _TIME_NAME.fullmatch(words)

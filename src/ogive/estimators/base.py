@@ -1,6 +1,9 @@
 """What the estimators share: reading X, running the engine, and keeping its answer."""
 
+import copy
 import numbers
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,13 +16,15 @@ from ogive.core.loss import Loss
 from ogive.core.parallel import threads
 from ogive.core.validate import as_design, as_offset, check_number, is_sparse
 from ogive.errors import InputError
-from ogive.estimators import inputs
+from ogive.estimators import inputs, partitioned
 from ogive.objective.objective import Coefficients, Objective
 from ogive.solvers.report import Settings, Solution
 from ogive.solvers.separation import with_culprits
 from ogive.solvers.solve import solve, warn_unless_converged
 from ogive.solvers.stream import Stream
+from ogive.sources.base import Source
 from ogive.sources.choice import moved, source_of
+from ogive.sources.collections import is_dask
 from ogive.tuning.search import tune
 
 
@@ -105,20 +110,22 @@ class LinearModel(BaseEstimator):
         return Settings(self.solver, check_number(self.tol, "tol"), limit, seed or 0, self.callback)
 
     def _objective(
-        self, block: Block, loss: Loss, alpha: float, learned: dict[str, Any],
+        self, rows: Block | Source, loss: Loss, alpha: float, learned: dict[str, Any],
         l1_ratio: float | None = None,
     ) -> Objective:  # fmt: skip
         return Objective(
-            source_of(block), loss, alpha,
+            source_of(rows) if isinstance(rows, Block) else rows, loss, alpha,
             l1_ratio=self._l1_ratio() if l1_ratio is None else l1_ratio,
             factors=inputs.design_factors(self.penalty_factors, learned),
             intercept=read_flag(self.fit_intercept, "fit_intercept"),
         )  # fmt: skip
 
-    def _fit(self, block: Block, loss: Loss, alpha: float | None, learned: dict[str, Any]) -> None:
+    def _fit(
+        self, rows: Block | Source, loss: Loss, alpha: float | None, learned: dict[str, Any]
+    ) -> None:
         """An `alpha` of None is chosen by held-out loss."""
         with threads(self.n_jobs):
-            objective = self._objective(block, loss, alpha or 0.0, learned)
+            objective = self._objective(rows, loss, alpha or 0.0, learned)
             if alpha is None:
                 alpha, solution, held_out, curve, _ = tune(objective, self._settings())
                 scores = {"method": held_out.method} | held_out.metrics()
@@ -167,6 +174,14 @@ class LinearModel(BaseEstimator):
     def _require_fitted(self) -> None:
         if "coef_" not in vars(self):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet: call 'fit' first")
+
+    def _predict(self, finish: Callable[[np.ndarray], np.ndarray], X: Any, offset: Any) -> Any:
+        """`finish(scores)`, which for Dask's rows is a Dask array."""
+        if not is_dask(X):
+            return finish(self._scores(X, offset))
+        self._require_fitted()
+        like = finish(np.zeros((1, self._coefficients()[0].shape[1])))[:0]
+        return partitioned.lazily(partial(copy.copy(self)._predict, finish), like, X, offset)
 
     def _scores(self, X: Any, offset: Any) -> Any:
         """They are computed where X is, whatever device the model was fitted on."""

@@ -26,16 +26,28 @@ def as_frame(X: Any) -> Any:
 
 def training_design(X: Any) -> tuple[Design, dict[str, Any]]:
     """The design, and what to remember of X once the fit has succeeded."""
-    frame = as_frame(X)
-    if frame is None:
+    if (frame := as_frame(X)) is None:
         design = as_design(X)
         return design, {"n_features_in_": design.n_columns}
-    learned: dict[str, Any] = {"n_features_in_": frame.shape[1]}
-    if all(isinstance(name, str) for name in frame.columns):
-        learned["feature_names_in_"] = np.array(frame.columns, object)
-    if categories := find_categories(frame):
-        learned["categories_"] = categories
-    return frame_design(frame, categories, fitting=True), learned
+    learned = describe(frame)
+    return frame_design(frame, learned.get("categories_", {}), fitting=True), learned
+
+
+def describe(X: Any) -> dict[str, Any]:
+    """What to remember of a frame or a matrix."""
+    learned: dict[str, Any] = {"n_features_in_": X.shape[1]}
+    if (frame := as_frame(X)) is not None:
+        if all(isinstance(name, str) for name in frame.columns):
+            learned["feature_names_in_"] = np.array(frame.columns, object)
+        if categories := find_categories(frame):
+            learned["categories_"] = categories
+    return learned
+
+
+def design_of(X: Any, categories: Categories) -> Design:
+    """Of some training rows, given the levels of them all."""
+    frame = as_frame(X)
+    return as_design(X) if frame is None else frame_design(frame, categories, fitting=True)
 
 
 def design_factors(value: Any, learned: dict[str, Any]) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """Least squares, plain and penalised."""
 
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +14,11 @@ from ogive.core.validate import as_rows, as_weights
 from ogive.errors import InputError
 from ogive.estimators.base import LinearModel, read_alpha, read_flag
 from ogive.estimators.incremental import IncrementalRegression
+from ogive.estimators.partitioned import read_problem
 from ogive.objective.objective import Objective
 from ogive.solvers.nonnegative import solve_nonnegative
 from ogive.solvers.report import DEFAULT_TOL, Solution
+from ogive.sources.collections import is_dask
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
@@ -33,14 +36,15 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
         return block, loss, learned
 
     def _shaped_like(self, y: Any) -> Self:
-        if len(self.coef_) == 1 and np.asarray(on_host(y)).ndim == 1:
+        if len(self.coef_) == 1 and (y if is_dask(y) else np.asarray(on_host(y))).ndim == 1:
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
         self.n_iter_ = self.report_.iterations
         return self
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
-        scores = self._scores(X, offset)
-        return scores[:, 0] if np.ndim(self.coef_) == 1 else scores
+        self._require_fitted()
+        columns = 0 if np.ndim(self.coef_) == 1 else slice(None)
+        return self._predict(itemgetter((slice(None), columns)), X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R^2."""
@@ -93,11 +97,15 @@ class LinearRegression(Regressor, IncrementalRegression):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """y is a vector, or has one column for each target."""
-        block, loss, learned = self._read_problem(X, y, sample_weight, offset)
         alpha = read_alpha(self.alpha)
         if read_flag(self.positive, "positive") and alpha is None:
             raise InputError("positive=True needs a number for alpha, not 'auto'")
-        self._fit(block, loss, alpha, learned)
+        if is_dask(X):
+            with read_problem(X, y, sample_weight, offset, self.device, False) as rows:
+                self._fit(rows.source, rows.loss, alpha, rows.learned)
+        else:
+            block, loss, learned = self._read_problem(X, y, sample_weight, offset)
+            self._fit(block, loss, alpha, learned)
         return self._shaped_like(y)
 
     def _solve(self, objective: Objective) -> Solution:

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,9 @@ from ogive.core.validate import as_weights, check_number
 from ogive.errors import InputError
 from ogive.estimators.base import LinearModel, read_alpha
 from ogive.estimators.incremental import IncrementalClassification
+from ogive.estimators.partitioned import read_problem
 from ogive.solvers.report import DEFAULT_TOL
+from ogive.sources.collections import is_dask
 
 
 class Classifier(ClassifierMixin, LinearModel):
@@ -54,22 +57,12 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def decision_function(self, X: Any, offset: Any = None) -> np.ndarray:
         """Scores: (n,) for two classes, in favour of the second, and (n, K) for more."""
-        scores = self._scores(X, offset)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return self._predict(_flat_if_binary, X, offset)
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """Labels that are no numbers cannot be on a device, and come as a NumPy array."""
-        scores, classes = self._scores(X, offset), self.classes_
-        xp = namespace(scores)
-        if scores.shape[1] == 1:
-            places = (scores[:, 0] > 0).view(xp.uint8)
-        else:
-            places = xp.argmax(scores, axis=1)
-        if xp is np or classes.dtype.kind not in "biuf":
-            return classes.take(on_host(places))
-        if classes.dtype.kind == "u" and classes.itemsize > 1:  # PyTorch cannot index these
-            classes = classes.astype(np.int64)
-        return xp.take(beside(scores, classes), xp.astype(places, xp.int64))
+        self._require_fitted()
+        return self._predict(partial(_likeliest, self.classes_), X, offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
@@ -77,10 +70,27 @@ class Classifier(ClassifierMixin, LinearModel):
         return accuracy_score(on_host(y), predicted, sample_weight=on_host(sample_weight))
 
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
-        return probabilities(self._scores(X, offset))
+        return self._predict(probabilities, X, offset)
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> np.ndarray:
-        return log_probabilities(self._scores(X, offset))
+        return self._predict(log_probabilities, X, offset)
+
+
+def _flat_if_binary(scores: np.ndarray) -> np.ndarray:
+    return scores[:, 0] if scores.shape[1] == 1 else scores
+
+
+def _likeliest(classes: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    xp = namespace(scores)
+    if scores.shape[1] == 1:
+        places = (scores[:, 0] > 0).view(xp.uint8)
+    else:
+        places = xp.argmax(scores, axis=1)
+    if xp is np or classes.dtype.kind not in "biuf":
+        return classes.take(on_host(places))
+    if classes.dtype.kind == "u" and classes.itemsize > 1:  # PyTorch cannot index these
+        classes = classes.astype(np.int64)
+    return xp.take(beside(scores, classes), xp.astype(places, xp.int64))
 
 
 class LogisticRegression(Classifier, IncrementalClassification):
@@ -135,10 +145,16 @@ class LogisticRegression(Classifier, IncrementalClassification):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """y holds labels, probabilities of class 1, or a distribution in each row."""
-        block, loss, learned = self._read_problem(X, y, sample_weight, offset)
-        weights = block.given_weights
-        alpha = self._alpha(block.design.n_rows if weights is None else weights.sum())
-        self._fit(block, loss, alpha, learned)
+        if is_dask(X):
+            with read_problem(
+                X, y, sample_weight, offset, self.device, True, self.class_weight
+            ) as rows:
+                self._fit(rows.source, rows.loss, self._alpha(rows.total_weight), rows.learned)
+        else:
+            block, loss, learned = self._read_problem(X, y, sample_weight, offset)
+            weights = block.given_weights
+            alpha = self._alpha(block.design.n_rows if weights is None else weights.sum())
+            self._fit(block, loss, alpha, learned)
         self.n_iter_ = np.array([self.report_.iterations])
         return self
 

@@ -11,12 +11,13 @@ from ogive.core.design import Design
 from ogive.core.loss import Loss
 from ogive.core.targets import class_targets, target_totals
 from ogive.core.validate import check_number
+from ogive.encode.encoder import Encoder
 from ogive.encode.target import Target
 from ogive.errors import InputError
 from ogive.fitting.rows import Rows
 from ogive.objective.objective import Objective
 from ogive.read.numbers import exact_numbers
-from ogive.read.table import listed
+from ogive.read.table import Notes, listed
 from ogive.solvers.report import Settings, Solution
 from ogive.solvers.separation import with_culprits
 from ogive.solvers.solve import solve
@@ -42,20 +43,39 @@ class Found(NamedTuple):
     score_method: str = ""
 
 
+class Fitted(NamedTuple):
+    """The makings of a model. `held_out` is a table, or parts, set aside for validation."""
+
+    encoder: Encoder
+    target: Target
+    found: Found
+    spreads: np.ndarray
+    baseline: np.ndarray
+    counts: Mapping[str, int]
+    notes: Notes
+    held_out: Any
+
+
 def make_problem(design: Design, rows: Rows, class_weight: Any, offset: str | None) -> Problem:
-    if offset and rows.target.loss == "softmax":
-        raise InputError("an offset would move every class's score alike: it needs two classes")
+    class_weight = coded_weights(rows.target, class_weight, offset)
     shift = exact_numbers(rows.table, offset, "the offset")[:, None].copy() if offset else None
     if rows.target.classes is None:
-        if class_weight is not None:
-            raise InputError("class_weight needs classes, and the target is read as amounts")
         return Problem(
             Block(design, rows.truth[:, None], rows.weights, shift), Loss.named("squared")
         )
-    if isinstance(class_weight, Mapping):
-        class_weight = dict(_class_factor(rows.target, *pair) for pair in class_weight.items())
     _, loss, targets, weights = class_targets(rows.truth, design.n_rows, rows.weights, class_weight)
     return Problem(Block(design, targets, weights, shift), loss)
+
+
+def coded_weights(target: Target, class_weight: Any, offset: str | None) -> Any:
+    """`class_weight` by the classes' codes, once it and the offset are known to suit the target."""
+    if offset and target.loss == "softmax":
+        raise InputError("an offset would move every class's score alike: it needs two classes")
+    if target.classes is None and class_weight is not None:
+        raise InputError("class_weight needs classes, and the target is read as amounts")
+    if isinstance(class_weight, Mapping):
+        return dict(_class_factor(target, *pair) for pair in class_weight.items())
+    return class_weight
 
 
 def _class_factor(target: Target, label: Any, factor: Any) -> tuple[int, float]:
@@ -80,10 +100,19 @@ def optimise(
     alpha = 0.0 if tuned else penalty.alpha
     source = source_of(moved(problem.block, device, problem.loss.n_outputs))
     objective = Objective(source, problem.loss, alpha, l1_ratio=penalty.l1_ratio)
+    return settle(objective, tuned, settings, names, groups=groups)
+
+
+def settle(
+    objective: Objective, tuned: bool, settings: Settings, names: Callable[[], list[str]],
+    **tuning: Any,
+) -> Found:  # fmt: skip
+    """The fit at the objective's own penalty or, if `tuned`, at the best."""
     if not tuned:
-        return Found(with_culprits(objective, solve(objective, settings), names), alpha)
-    best = tune(objective, settings, groups=groups)
-    return Found(best.solution, best.alpha, _beside_baseline(best.held_out), best.held_out.method)
+        return Found(with_culprits(objective, solve(objective, settings), names), objective.alpha)
+    best = tune(objective, settings, **tuning)
+    held = best.held_out
+    return Found(best.solution, best.alpha, _beside_baseline(held), held.method)
 
 
 def _beside_baseline(held: HeldOut) -> dict[str, float]:
@@ -93,9 +122,9 @@ def _beside_baseline(held: HeldOut) -> dict[str, float]:
     return held.metrics() | {f"baseline_{key}": usual[key] for key in usual if key != "r2"}
 
 
-def spreads_of(problem: Problem) -> np.ndarray:
+def spreads_from(moments: np.ndarray) -> np.ndarray:
     """Each feature's standard deviation. Dense ones are centred, so nothing cancels."""
-    sums, squares = problem.block.design.moments(problem.block.weights[:, None])[..., 0]
+    sums, squares = moments[..., 0]
     variances = squares[:-1] / sums[-1] - (sums[:-1] / sums[-1]) ** 2
     return np.sqrt(np.maximum(variances, 0)).astype(np.float32)
 

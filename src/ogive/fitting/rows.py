@@ -6,11 +6,31 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.encode.category import Labels, Lookup, group_levels
+from ogive.encode.encoder import Encoder
+from ogive.encode.roles import Choices
 from ogive.encode.target import Target
 from ogive.errors import InputError
 from ogive.read import arrow
 from ogive.read.numbers import row_weights
 from ogive.read.table import Notes, Table
+
+
+class Asked(NamedTuple):
+    """The user's choices. `share` of the rows, or of the groups, is held out for validation."""
+
+    target: str
+    loss: str | None
+    weight: str | None
+    offset: str | None
+    groups: str | None
+    choices: Choices
+    share: float
+    seed: int
+
+    @property
+    def reserved(self) -> list[str]:
+        names = (self.target, self.weight, self.offset, self.groups)
+        return [name for name in names if name is not None]
 
 
 class Rows(NamedTuple):
@@ -33,11 +53,9 @@ def labelled_rows(
 ) -> Rows:
     if not len(table):
         raise InputError(f"{table.origin} has a header but no rows")
-    weights = None if weight is None else row_weights(table, weight)
-    if weights is not None and not weights.all():  # such rows must not even add a class or a level
-        if not weights.any():
-            raise InputError(f"the weight {weight!r} is 0 in every row")
-        table, weights = table.take(np.flatnonzero(weights)), weights[weights > 0]
+    table, weights = weighted_rows(table, weight)
+    if not len(table):
+        raise InputError(f"the weight {weight!r} is 0 in every row")
     target = Target.guess(table, name, loss)
     values = target.parse(table)
     target = target.freeze(target.scan(values, weights))
@@ -45,6 +63,14 @@ def labelled_rows(
     if (gaps := np.isnan(rows.truth)).any():
         rows = rows.take(np.flatnonzero(~gaps))._replace(without_target=int(gaps.sum()))
     return rows
+
+
+def weighted_rows(table: Table, weight: str | None) -> tuple[Table, np.ndarray | None]:
+    """Rows of weight 0 must not even add a class or a level."""
+    weights = None if weight is None else row_weights(table, weight)
+    if weights is None or weights.all():
+        return table, weights
+    return table.take(np.flatnonzero(weights)), weights[weights > 0]
 
 
 def _group_codes(table: Table, name: str | None) -> np.ndarray | None:
@@ -56,8 +82,6 @@ def _group_codes(table: Table, name: str | None) -> np.ndarray | None:
 
 def hold_out(rows: Rows, share: float, seed: int) -> tuple[Rows, Table]:
     """Set aside a share of the groups, or else of each class's rows."""
-    if not 0 < share < 1:
-        raise InputError(f"validation is data, or a share of the rows between 0 and 1, not {share}")
     random, size = np.random.default_rng(seed), len(rows.truth)
     if rows.groups is not None:
         distinct = np.unique(rows.groups)
@@ -74,3 +98,11 @@ def hold_out(rows: Rows, share: float, seed: int) -> tuple[Rows, Table]:
         raise InputError(f"there are too few rows or groups to hold out a share of {share}")
     aside = replace(rows.table.take(np.flatnonzero(held)), notes=Notes())
     return rows.take(np.flatnonzero(~held)), aside
+
+
+def check_usable(encoder: Encoder) -> None:
+    if not encoder.used:
+        reasons = "; ".join(f"{column.name!r}: {column.reason}" for column in encoder.columns[:10])
+        raise InputError(
+            f"no column is left to predict from ({reasons or 'there is only the target'})"
+        )

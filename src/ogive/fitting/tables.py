@@ -1,4 +1,4 @@
-"""Reads, encodes and fits a table that is held in memory."""
+"""Reads, encodes and fits a table."""
 
 import numbers
 import time
@@ -12,16 +12,17 @@ from ogive.core.validate import check_number
 from ogive.encode.encoder import Encoder
 from ogive.encode.roles import Choices, assign_roles
 from ogive.errors import InputError
-from ogive.fitting.problem import Penalty, baseline_of, make_problem, optimise, spreads_of
-from ogive.fitting.rows import hold_out, labelled_rows
+from ogive.fitting.problem import Fitted, Penalty, baseline_of, make_problem, optimise, spreads_from
+from ogive.fitting.rows import Asked, check_usable, hold_out, labelled_rows
+from ogive.model.judging import evaluate
 from ogive.model.model import Model, Report
-from ogive.model.predicting import outcomes
 from ogive.read.formats import LIBSVM_FEATURES, LIBSVM_TARGET
-from ogive.read.source import paths_of, read_table
+from ogive.read.source import paths_of
 from ogive.read.table import ReadOptions, Table, listed
 from ogive.solvers.report import Settings
 from ogive.solvers.solve import warn_unless_converged
-from ogive.sources.choice import check_device
+from ogive.sources.choice import check_device, check_no_device
+from ogive.sources.tables import opened
 
 Names = str | Iterable[Any] | None
 
@@ -48,6 +49,8 @@ def fit(
     threads: int | None = None,
     solver: str = "auto",
     device: Any = None,
+    memory: int | str | None = None,
+    scheduler: str | None = None,
     decimal: str | None = None,
     day_first: bool | None = None,
     encoding: str | None = None,
@@ -62,6 +65,9 @@ def fit(
     not to be guessed. `weight`, `offset` and `groups` each name one column. `validation` is other
     data, or a share of the rows to hold out, to score the model on. `decimal`, `day_first` and
     `encoding` settle what a file leaves open. `device="cuda"` fits on a GPU.
+
+    Rows that do not fit in `memory` (such as "1GB"; by default, what is free) go through the
+    disk. Those of a Dask frame, or of files with a `scheduler`'s address, stay on the workers.
     """
     started = time.perf_counter()
     penalty = Penalty(
@@ -73,53 +79,72 @@ def fit(
     check_device(device)
     choices = Choices(*map(_names, (features, ignore, numeric, categorical, dates, text)))
     reading: dict[str, Any] = {"decimal": decimal, "day_first": day_first, "encoding": encoding}
-    with parallel.threads(threads):
-        table = read_table(data, [] if target is None else [str(target)], ReadOptions(**reading))
+    is_share = isinstance(validation, numbers.Real)
+    if is_share and not 0 < validation < 1:
+        raise InputError(
+            f"validation is data, or a share of the rows between 0 and 1, not {validation}"
+        )
+    wanted, settings = [] if target is None else [str(target)], Settings(solver, seed=seed)
+    with (
+        parallel.threads(threads),
+        opened(data, wanted, ReadOptions(**reading), memory, scheduler) as rows,
+    ):
+        table = rows if isinstance(rows, Table) else rows.head
         target = _target_name(table, target)
         weight, offset, groups = (_column(table, name) for name in (weight, offset, groups))
         if target in (weight, offset):
             raise InputError(f"{target!r} is the target, so it cannot be the weight or the offset")
         if loss is None and table.find(choices.categorical).count(target):
             loss = "softmax"
-        rows = labelled_rows(table, target, loss, weight, groups)
-        method = "the validation data"
-        if isinstance(validation, numbers.Real):
-            rows, validation = hold_out(rows, float(validation), seed)
-            method = f"{len(validation):,} rows that the fit did not use"
+        share = float(validation) if is_share else 0.0
+        asked = Asked(target, loss, weight, offset, groups, choices, share, int(seed))
+        if isinstance(rows, Table):
+            fitted = _fit_table(rows, asked, class_weight, penalty, settings, device)
+        else:
+            from ogive.fitting.parts import fit_parts
 
-        reserved = [name for name in (target, weight, offset, groups) if name is not None]
-        encoder, blocks = Encoder(assign_roles(rows.table, choices, reserved)).learn(
-            rows.table, rows.weights
-        )
-        _check_usable(encoder)
-        problem = make_problem(encoder.design(blocks), rows, class_weight, offset)
-        del blocks
-        settings = Settings(solver, seed=seed)
-        found = optimise(problem, penalty, settings, rows.groups, encoder.owners, device)
+            check_no_device(device)
+            fitted = fit_parts(rows, asked, class_weight, penalty, settings)
+        found, counts, notes = fitted.found, fitted.counts, fitted.notes
         ending = found.solution.report
         report = Report(
             ending.converged, ending.message, ending.objective, ending.passes, found.alpha,
-            penalty.l1_ratio, len(rows.table), rows.without_target, found.score,
+            penalty.l1_ratio, counts["rows"], counts["without target"], found.score,
             found.score_method + ", with class weights" * bool(found.score and class_weight),
-            notes=table.notes.remarks + table.notes.fault_lines(),
+            notes=notes.remarks + notes.fault_lines(),
         )  # fmt: skip
         model = Model(
-            encoder, rows.target, *found.solution[:2], spreads_of(problem), baseline_of(rows),
+            fitted.encoder, fitted.target, *found.solution[:2], fitted.spreads, fitted.baseline,
             report, weight, offset, [*paths_of(data), *paths_of(validation)],
         )  # fmt: skip
-        table.notes.warn()
-        if validation is not None:
-            report.score, report.score_method = _validate(model, validation, reading), method
+        notes.warn()
+        if is_share:  # such rows bring unseen levels by design, so nothing is said of those
+            report.score = evaluate(model, fitted.held_out)[0]
+            report.score_method = f"{report.score['rows']:,} rows that the fit did not use"
+        elif validation is not None:
+            report.score = model.evaluate(validation, **reading)
+            report.score_method = "the validation data"
     warn_unless_converged(ending)
     report.seconds = time.perf_counter() - started
     return model
 
 
-def _validate(model: Model, data: Any, reading: dict[str, Any]) -> dict[str, Any]:
-    """A share that was held out brings unseen levels by design, so only other data warns."""
-    if isinstance(data, Table):
-        return model.measure(outcomes(model, data)[1])
-    return model.evaluate(data, **reading)
+def _fit_table(
+    table: Table, asked: Asked, class_weight: Any, penalty: Penalty, settings: Settings, device: Any
+) -> Fitted:
+    rows, held = labelled_rows(table, asked.target, asked.loss, asked.weight, asked.groups), None
+    if asked.share:
+        rows, held = hold_out(rows, asked.share, asked.seed)
+    columns = assign_roles(rows.table, asked.choices, asked.reserved)
+    encoder, blocks = Encoder(columns).learn(rows.table, rows.weights)
+    check_usable(encoder)
+    problem = make_problem(encoder.design(blocks), rows, class_weight, asked.offset)
+    del blocks
+    found = optimise(problem, penalty, settings, rows.groups, encoder.owners, device)
+    spreads = spreads_from(problem.block.design.moments(problem.block.weights[:, None]))
+    counts = {"rows": len(rows.table), "without target": rows.without_target}
+    baseline = baseline_of(rows)
+    return Fitted(encoder, rows.target, found, spreads, baseline, counts, table.notes, held)
 
 
 def _names(names: Names) -> list[str]:
@@ -142,11 +167,3 @@ def _target_name(table: Table, target: Any) -> str:
             f"say which column is the target (--target): {listed(list(table.columns))}"
         )
     return str(_column(table, target))
-
-
-def _check_usable(encoder: Encoder) -> None:
-    if not encoder.used:
-        reasons = "; ".join(f"{column.name!r}: {column.reason}" for column in encoder.columns[:10])
-        raise InputError(
-            f"no column is left to predict from ({reasons or 'there is only the target'})"
-        )

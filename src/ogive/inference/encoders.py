@@ -26,7 +26,7 @@ from ogive.inference.variables import (
     role_of,
 )
 from ogive.read.cells import quote, spell
-from ogive.read.table import Notes, ReadOptions
+from ogive.read.table import Notes, ReadOptions, Table
 
 _SIDE_ROLES = {"weight": "numbers", "offset": "numbers", "cluster": "labels"}
 _MOST_STEPS = 50  # distinct numbers that a marginal effect compares one by one
@@ -45,6 +45,14 @@ class Rows:
     notes: Notes
     variables: dict[str, Values] = field(default_factory=dict)
     values: dict[str, Value] = field(default_factory=dict)
+
+    @property
+    def n_incomplete(self) -> int:
+        return self.n_input - len(self.positions) - self.n_weightless
+
+
+class NoRowsError(InputError):
+    n_weightless = 0
 
 
 class Change(NamedTuple):
@@ -65,6 +73,8 @@ class FormulaEncoder:
     def __init__(self, text: str, context: Mapping[str, Any], options: ReadOptions) -> None:
         self.text, self._context, self._options = text, context, options
         self.roles: dict[str, Role] = {}
+        self.day_first: dict[str, bool | None] = {}  # where it is known from other rows
+        self.learns_levels = True  # if not, `read` only finds the usable rows and their values
         self.formula: Formula
         self.matrix: ModelMatrix
 
@@ -80,6 +90,10 @@ class FormulaEncoder:
     def inputs(self) -> set[str]:
         return {name for part in self.formula.expressions.values() for name in part.names}
 
+    def parse(self, table: Table, reserved: list[str]) -> None:
+        self.formula = Formula(self.text, table, reserved, self._context)
+        self._context = {}  # each expression keeps what it needs of it
+
     def read(self, data: Any, y: Any, sides: Mapping[str, Any], labelled: bool) -> Rows:
         if y is not None or isinstance(data, np.ndarray) or is_sparse(data):
             raise InputError("a formula needs a file or a frame that holds all of its columns")
@@ -89,11 +103,10 @@ class FormulaEncoder:
         source = Variables(data, [*wanted, *named], self._options)
         if learning and not source.n_rows:
             raise InputError(f"{source.table.origin} has no rows")
-        if learning:
-            self.formula = Formula(self.text, source.table, named, self._context)
-            self._context = {}  # each expression keeps what it needs of it
+        if not hasattr(self, "formula"):
+            self.parse(source.table, named)
         parts = [*self.formula.expressions.values(), *[self.formula.response] * labelled]
-        variables = self._variables(source, parts)
+        variables = self.variables(source, parts)
         columns = {name: _side(source, name, value) for name, value in sides.items()}
         values, missing = self._evaluate(parts, variables, source.notes, learning)
         missing = either(
@@ -102,7 +115,7 @@ class FormulaEncoder:
         response = values.get(self.response)
         rows, n_weightless = _usable(source.n_rows, missing, columns.get("weight"), response)
         if not len(rows) and labelled:
-            raise InputError(_why_no_rows(source.n_rows, variables | columns))
+            raise _no_rows(source.n_rows, variables | columns, n_weightless)
         if len(rows) < source.n_rows:
             taken = {name: column[rows] for name, column in variables.items()}
             for part in parts:  # a plain column need not be copied twice
@@ -115,18 +128,21 @@ class FormulaEncoder:
             if not isinstance(offset := values[text], Numbers) or len(offset.columns) > 1:
                 raise InputError(f"{text} must be one column of numbers")
             columns["offset"] = columns.get("offset", 0) + offset.columns[0]
-        design = self.matrix.design(values, len(rows), self.matrix.parts)
+        design: Any = self.learns_levels and self.matrix.design(
+            values, len(rows), self.matrix.parts
+        )
         response = values.get(self.response)
         return Rows(
             design, response, columns, rows, source.n_rows, n_weightless, source.notes,
             variables, values,
         )  # fmt: skip
 
-    def _variables(self, source: Variables, parts: list[Expression]) -> dict[str, Values]:
+    def variables(self, source: Variables, parts: list[Expression]) -> dict[str, Values]:
         labels: dict[str, bool] = {}  # read as text, a long id or 02134 keeps all its digits
         for part in parts:
             labels |= {name: labels.get(name, True) and part.wants_labels for name in part.names}
         source.table.find(labels)
+        source.day_first = self.day_first
         variables = {
             name: source.read(name, self.roles.get(name, "labels" if only else None))
             for name, only in labels.items()
@@ -141,11 +157,11 @@ class FormulaEncoder:
         values, masks = {}, list(own.values())
         for part in parts:
             missing = either(*(own[name] for name in part.names))
-            if missing is not None and missing.all() and learning:
-                raise InputError(_why_no_rows(len(missing), variables))
+            if missing is not None and missing.all() and (learning or not self.learns_levels):
+                raise _no_rows(len(missing), variables, 0)
             value = part.evaluate(variables, missing)
             if isinstance(value, Labels):
-                known = not learning and self.matrix.codings.get(part.text)
+                known = not learning and self.learns_levels and self.matrix.codings.get(part.text)
                 if (levels := known.levels if known else value.levels) is not None:
                     value = value._replace(values=recode(value.values, levels, part.text, notes))
                 masks.append(gaps(value.values, part.text))
@@ -218,7 +234,7 @@ class ArrayEncoder:
         design = as_design(data)
         n_rows = design.n_rows
         if not self.inputs:
-            self._learn(design.n_columns)
+            self.learn(self._columns, design.n_columns)
         elif design.n_columns != len(self.inputs):
             raise InputError(f"X has {design.n_columns} columns; the model, {len(self.inputs)}")
         if not labelled:
@@ -241,7 +257,7 @@ class ArrayEncoder:
                 raise InputError(f"{name} contains a missing value at row {missing.argmax()}")
         rows, n_weightless = _usable(n_rows, None, columns.get("weight"), response)
         if not len(rows):
-            raise InputError(_why_no_rows(n_rows, columns))
+            raise _no_rows(n_rows, columns, n_weightless)
         if n_weightless:
             design, response = design.take(rows), response and response.take(rows)
             columns = {name: column[rows] for name, column in columns.items()}
@@ -258,7 +274,8 @@ class ArrayEncoder:
             return data[[list(data.columns)[own.index(name)] for name in self._columns]]
         return data
 
-    def _learn(self, width: int) -> None:
+    def learn(self, columns: list[str], width: int) -> None:
+        self._columns = columns
         check_width(width, "X")
         given = self._columns if self._names is None else list(map(str, self._names))
         names = given or [f"x{column}" for column in range(width)]
@@ -302,6 +319,12 @@ def _usable(n_rows: int, missing: Any, weights: Any, response: Any) -> tuple[np.
             raise InputError(f"the weight is negative in data row {row + 1}: {weights[row]:g}")
         usable &= weights != 0
     return np.flatnonzero(usable), int(np.count_nonzero(complete) - np.count_nonzero(usable))
+
+
+def _no_rows(n_rows: int, columns: Mapping[str, Values], n_weightless: int) -> NoRowsError:
+    error = NoRowsError(_why_no_rows(n_rows, columns))
+    error.n_weightless = n_weightless
+    return error
 
 
 def _why_no_rows(n_rows: int, columns: Mapping[str, Values]) -> str:

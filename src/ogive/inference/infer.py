@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,26 @@ from scipy.special import chdtrc
 
 from ogive.core import parallel
 from ogive.core.block import Block
-from ogive.core.memory import require_bytes
+from ogive.core.memory import budget, require_bytes
 from ogive.errors import ConvergenceWarning, InputError
 from ogive.inference import covariance, hypotheses, summary
 from ogive.inference.covariance import Covariance
-from ogive.inference.encoders import ArrayEncoder, Encoder, FormulaEncoder
+from ogive.inference.encoders import ArrayEncoder, Encoder, FormulaEncoder, Rows
 from ogive.inference.estimate import Columns, Estimate, least_loss, maximum_likelihood
 from ogive.inference.fit import Fit, check_level
+from ogive.inference.formula import named_in
 from ogive.inference.matrix import check_width
+from ogive.inference.parts import Data, read_arrays, read_tables
 from ogive.inference.response import Response, Sample
 from ogive.inference.result import Result
 from ogive.inference.variables import occurring
+from ogive.read.source import paths_of
 from ogive.read.table import ReadOptions
 from ogive.sources.base import Source
-from ogive.sources.choice import check_device, moved, source_of
+from ogive.sources.choice import check_device, check_no_device, moved, source_of
+from ogive.sources.cluster import connected
+from ogive.sources.collections import is_dask
+from ogive.sources.tables import Tables, opened
 
 
 def infer(
@@ -42,6 +49,8 @@ def infer(
     intercept: bool = True,
     threads: int | None = None,
     device: Any = None,
+    memory: int | str | None = None,
+    scheduler: str | None = None,
     **reading: Any,
 ) -> Result:
     """Fit a linear, logistic or multinomial model with no penalty, and measure its uncertainty.
@@ -58,16 +67,29 @@ def infer(
     check_device(device)
     given = {"weight": weight, "offset": offset, "cluster": cluster}
     sides = {name: value for name, value in given.items() if value is not None}
-    encoder = _encoder(data, formula, context, names, intercept, ReadOptions(**reading))
-    with parallel.threads(threads), parallel.serial_blas:
-        rows = encoder.read(data, None if encoder.text else formula, sides, labelled=True)
-        assert rows.response is not None
-        response = Response.of(encoder.response, rows.response, loss)
-        block, sample = response.block(rows, frequency)
-        block = moved(block, device, response.loss.n_outputs)
+    options = ReadOptions(**reading)
+    encoder = _encoder(data, formula, context, names, intercept, options)
+    with parallel.threads(threads), parallel.serial_blas, ExitStack() as stack:
+        if isinstance(encoder, FormulaEncoder) and (paths_of(data) or is_dask(data) or scheduler):
+            wanted = [*named_in(formula), *(s for s in sides.values() if isinstance(s, str))]
+            data = stack.enter_context(opened(data, wanted, options, memory, scheduler))
+        else:
+            stack.enter_context(budget(memory))
+            stack.enter_context(connected(scheduler))
+        if isinstance(data, Tables) or is_dask(data):
+            check_no_device(device)
+        if isinstance(encoder, FormulaEncoder) and isinstance(data, Tables):
+            rows = read_tables(encoder, data, sides, loss, frequency)
+        elif isinstance(encoder, ArrayEncoder) and is_dask(data):
+            rows = stack.enter_context(read_arrays(encoder, data, formula, sides, loss, frequency))
+        else:
+            table = encoder.read(data, None if encoder.text else formula, sides, labelled=True)
+            rows = _in_memory(encoder, table, loss, frequency, device)
+        response, source, sample, groups, n_clusters = rows[:5]
         cov = _covariance_kind(cov, response, sample, cluster is not None, firth)
-        groups, n_clusters = _with_clusters(block, rows.sides.get("cluster"))
-        source, layout = source_of(block), encoder.layout
+        if n_clusters == 1:
+            raise InputError("all rows are in one cluster, and robust errors need several")
+        layout = encoder.layout
         estimate, penalised = _estimate(source, response, layout.places, firth)
         fit = Fit(
             encoder, response, {k: v if isinstance(v, str) else None for k, v in sides.items()},
@@ -82,6 +104,16 @@ def infer(
     if message := summary.failure(fit):
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return result
+
+
+def _in_memory(encoder: Encoder, rows: Rows, loss: Any, frequency: bool, device: Any) -> Data:
+    assert rows.response is not None
+    response = Response.of(encoder.response, rows.response, loss)
+    block, sample = response.block(rows, frequency)
+    block = moved(block, device, response.loss.n_outputs)
+    groups, n_clusters = _with_clusters(block, rows.sides.get("cluster"))
+    counts = rows.n_incomplete, rows.n_weightless
+    return Data(response, source_of(block), sample, groups, n_clusters, *counts, rows.notes)
 
 
 def _encoder(
@@ -125,8 +157,7 @@ def _with_clusters(block: Block, clusters: Any) -> tuple[Source | None, int | No
     if clusters is None:
         return None, None
     used = occurring(clusters)
-    if (count := int(used.sum())) < 2:
-        raise InputError("all rows are in one cluster, and robust errors need several")
+    count = int(used.sum())
     targets = np.c_[block.targets, (used.cumsum() - 1)[clusters.codes]]
     return source_of(Block(block.design, targets, block.given_weights, block.offset)), count
 

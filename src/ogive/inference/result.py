@@ -10,9 +10,9 @@ from ogive.core.parallel import serial_blas
 from ogive.core.validate import as_weights
 from ogive.errors import InputError
 from ogive.inference import diagnostics, hypotheses, prediction, summary
-from ogive.inference.encoders import Rows
 from ogive.inference.fit import Fit
 from ogive.inference.hypotheses import Test
+from ogive.inference.parts import Data
 from ogive.inference.response import LOSSES
 from ogive.solvers.report import Outcome
 
@@ -25,7 +25,7 @@ class Result:
     """
 
     def __init__(
-        self, fit: Fit, rows: Rows, model_test: Test, profile: dict[str, np.ndarray] | None
+        self, fit: Fit, rows: Data, model_test: Test, profile: dict[str, np.ndarray] | None
     ) -> None:
         self._fit, self._profile, self.model_test = fit, profile, model_test
         estimate, sample, names = fit.estimate, fit.sample, np.array(fit.names, object)
@@ -37,8 +37,7 @@ class Result:
         self.aliased: list[str] = names[fit.aliased].tolist()
         self.separated: list[str] = names[fit.unbounded].tolist()
         self.n_obs, self.n_clusters = int(sample.n), fit.n_clusters
-        self.n_incomplete = rows.n_input - len(rows.positions) - rows.n_weightless
-        self.n_weightless = rows.n_weightless
+        self.n_incomplete, self.n_weightless = rows.n_incomplete, rows.n_weightless
         self.rank, self.df_residual = estimate.rank, int(fit.df_residual)
         self.deviance = 2 * max(estimate.total_loss - sample.saturated, 0.0)
         self.null_deviance = 2 * max(fit.null_loss - sample.saturated, 0.0)

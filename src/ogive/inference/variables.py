@@ -1,6 +1,7 @@
 """The columns that a formula names, as numbers, dates or labels."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ class Variables:
     """A pandas frame's numbers and categories are used in place; all else is read as a table."""
 
     def __init__(self, data: Any, wanted: Collection[str], options: ReadOptions) -> None:
+        self.day_first: dict[str, bool | None] = {}
         self._series: dict[str, Any] = {}
         self.index = data.index if isinstance(data, pd.DataFrame) else None
         if self.index is None:
@@ -37,7 +39,10 @@ class Variables:
         own = self.table.find([name])[0]
         if own in self._series:
             return self._from_series(self._series[own], own, role)
-        return _from_table(self.table, own, role)
+        table, order = self.table, self.day_first.get(name)
+        if order is not None and table.options.day_first is None:
+            table = replace(table, options=replace(table.options, day_first=order))
+        return _from_table(table, own, role)
 
     def given(self, values: Any, name: str, role: Role = None) -> Values:
         """A column that came as an array. A Series of the frame's rows is matched by its index."""

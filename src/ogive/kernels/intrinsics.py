@@ -1,5 +1,6 @@
 """Single machine instructions that Numba has no name for."""
 
+import sys
 from typing import Any
 
 from llvmlite import ir
@@ -39,6 +40,18 @@ def _element(context: Any, builder: Any, sig: Any, args: Any) -> Any:
 def address_of(_: Any, array: Any, index: Any) -> Any:
     """A pointer to an element, by its place in memory. The caller keeps the array alive."""
     return types.voidptr(array, types.intp), _element
+
+
+@intrinsic
+def eight_bytes(_: Any, array: Any, index: Any) -> Any:
+    """array[index : index + 8] as one integer, with the first byte lowest."""
+
+    def generate(context: Any, builder: Any, sig: Any, args: Any) -> Any:
+        place = builder.bitcast(_element(context, builder, sig, args), ir.IntType(64).as_pointer())
+        word = builder.load(place, align=1)
+        return word if sys.byteorder == "little" else builder.bswap(word)
+
+    return types.uint64(array, index), generate
 
 
 @intrinsic

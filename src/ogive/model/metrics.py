@@ -1,13 +1,16 @@
 """How good predictions are. Weights count as repeated rows."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.core.loss import log_probabilities
+from ogive.encode.number import Moments
 
 CALIBRATION_BINS = 10
 _LARGEST_CONFUSION = 1000  # classes; the table grows as their square
+_RANKED = 2**17  # scores kept over all classes, where the rows come in batches
 
 
 class Outcomes(NamedTuple):
@@ -17,70 +20,104 @@ class Outcomes(NamedTuple):
     truth: np.ndarray
     weights: np.ndarray
 
-    def mean(self, values: Any) -> float:
-        return float(np.average(values, weights=self.weights))
+    def sum(self, values: Any) -> float:
+        return float((self.weights * values).sum())
 
 
-def amount_metrics(rows: Outcomes, baseline: float) -> dict[str, Any]:
-    errors = rows.scores[:, 0] - rows.truth
-    squared, spread = rows.mean(errors**2), rows.mean((rows.truth - rows.mean(rows.truth)) ** 2)
+Sums = dict[str, Any]
+"""What the metrics need of some rows. Each entry adds up over batches, with `column.merge`."""
+
+
+def amount_sums(rows: Outcomes, baseline: float) -> Sums:
+    errors, usual = np.abs(rows.scores[:, 0] - rows.truth), np.abs(rows.truth - baseline)
     return {
-        "rmse": squared**0.5,
-        "mae": rows.mean(np.abs(errors)),
-        "r2": 1 - squared / spread if np.ptp(rows.truth) else None,
-        "baseline_rmse": rows.mean((rows.truth - baseline) ** 2) ** 0.5,
-        "baseline_mae": rows.mean(np.abs(rows.truth - baseline)),
+        "weight": rows.sum(1),
+        "rmse": rows.sum(errors**2),
+        "mae": rows.sum(errors),
+        "truth": Moments.of(rows.truth, rows.weights),
+        "baseline_rmse": rows.sum(usual**2),
+        "baseline_mae": rows.sum(usual),
     }
 
 
-def probability_metrics(rows: Outcomes, shares: np.ndarray) -> dict[str, Any]:
+def amount_metrics(sums: Sums) -> dict[str, Any]:
+    spread = sums["truth"].squares
+    r2 = 1 - sums["rmse"] / spread if spread else None
+    return _means(sums, "rmse", "mae") | {"r2": r2} | _means(sums, "baseline_rmse", "baseline_mae")
+
+
+def probability_sums(rows: Outcomes, shares: np.ndarray) -> Sums:
     """For a target that is itself a probability."""
     logs, truth = log_probabilities(rows.scores), np.column_stack([1 - rows.truth, rows.truth])
     return {
-        "log_loss": -rows.mean((truth * logs).sum(axis=1)),
-        "rmse": rows.mean((np.exp(logs[:, 1]) - rows.truth) ** 2) ** 0.5,
-        "baseline_log_loss": -rows.mean(truth @ np.log(shares)),
+        "weight": rows.sum(1),
+        "log_loss": -rows.sum((truth * logs).sum(axis=1)),
+        "rmse": rows.sum((np.exp(logs[:, 1]) - rows.truth) ** 2),
+        "baseline_log_loss": -rows.sum(truth @ np.log(shares)),
     }
 
 
-def class_metrics(rows: Outcomes, shares: np.ndarray, threshold: float | None) -> dict[str, Any]:
-    """Precision, recall, F1 and AUC are the positive class's, or the mean over several classes."""
+def probability_metrics(sums: Sums) -> dict[str, Any]:
+    return _means(sums, "log_loss", "rmse", "baseline_log_loss")
+
+
+def _means(sums: Sums, *names: str) -> dict[str, Any]:
+    return {name: (sums[name] / sums["weight"]) ** (0.5 if "rmse" in name else 1) for name in names}
+
+
+def class_sums(rows: Outcomes, shares: np.ndarray, threshold: float | None, whole: bool) -> Sums:
+    """Unless the rows are the `whole` input, rankings are kept short."""
     size, truth = len(shares), rows.truth.astype(np.intp)
     logs, known = log_probabilities(rows.scores), np.flatnonzero(truth >= 0)
-    chosen = choose(rows.scores, threshold)
-    hits, actual, called = (
-        np.bincount(codes[keep], rows.weights[keep], size)
+    chosen, weights = choose(rows.scores, threshold), rows.weights[known]
+    counts = [
+        np.bincount(codes[keep], rows.weights[keep], size).astype(float)
         for codes, keep in ((truth, truth == chosen), (truth, known), (chosen, slice(None)))
-    )
-    judged = np.array([1]) if size == 2 else np.flatnonzero(actual + called)
+    ]
+    most = np.inf if whole else max(_RANKED // size, 100)
+    ranked = enumerate(logs.T) if size > 2 else [(1, rows.scores[:, 0])]
+    sums: Sums = {
+        "weight": rows.sum(1),
+        "counts": np.array(counts),
+        "losses": -np.array([logs[known, truth[known]], np.log(shares)[truth[known]]]) @ weights,
+        "usual": rows.sum(truth == shares.argmax()),
+        "rankings": [
+            Ranking.of(own, rows.weights * [truth != k, truth == k], most)
+            if not whole or counts[1][k]
+            else None
+            for k, own in ranked
+        ],
+        "bins": _calibration_sums(rows),
+    }
+    if size <= _LARGEST_CONFUSION:
+        sums["confusion"] = np.bincount((truth * size + chosen)[known], weights, size**2) + 0.0
+    return sums
+
+
+def class_metrics(sums: Sums) -> dict[str, Any]:
+    """Precision, recall, F1 and AUC are the positive class's, or the mean over several classes."""
+    (hits, actual, called), weight = sums["counts"], sums["weight"]
+    judged = np.array([1]) if len(hits) == 2 else np.flatnonzero(actual + called)
 
     def ratio(top: np.ndarray, bottom: np.ndarray) -> float:
         return float(np.mean(top[judged] / np.where(bottom > 0, bottom, 1)[judged]))
 
-    def loss(own: np.ndarray) -> float:
-        return -float(np.average(own, weights=rows.weights[known]))
-
-    areas = [
-        auc(logs[:, k] if size > 2 else rows.scores[:, 0], truth == k, rows.weights)
-        for k in judged
-        if 0 < np.count_nonzero(truth == k) < len(truth)
-    ]
-    predicted, observed, mass = calibration(rows)
+    areas = [own.area() for own in sums["rankings"] if own and own.masses.any(axis=1).all()]
+    loss, baseline_loss = (sums["losses"] / actual.sum()).tolist()
     metrics: dict[str, Any] = {
-        "accuracy": rows.mean(chosen == truth),
-        "log_loss": loss(logs[known, truth[known]]),
+        "accuracy": float(hits.sum() / called.sum()),
+        "log_loss": loss,
         "precision": ratio(hits, called),
         "recall": ratio(hits, actual),
         "f1": ratio(2 * hits, called + actual),
         "auc": float(np.mean(areas)) if areas else None,
-        "calibration_error": float(np.average(np.abs(predicted - observed), weights=mass)),
-        "baseline_accuracy": rows.mean(truth == shares.argmax()),
-        "baseline_log_loss": loss(np.log(shares)[truth[known]]),
+        "calibration_error": float(np.abs(sums["bins"][0] - sums["bins"][1]).sum()) / weight,
+        "baseline_accuracy": sums["usual"] / weight,
+        "baseline_log_loss": baseline_loss,
     }
-    if size <= _LARGEST_CONFUSION:
-        counts = np.bincount((truth * size + chosen)[known], rows.weights[known], size**2)
+    if (counts := sums.get("confusion")) is not None:
         counts = counts.astype(int) if (counts % 1 == 0).all() else counts
-        metrics["confusion"] = counts.reshape(size, size).tolist()
+        metrics["confusion"] = counts.reshape(len(hits), -1).tolist()
     return metrics
 
 
@@ -93,17 +130,46 @@ def choose(scores: np.ndarray, threshold: float | None = None) -> np.ndarray:
     return (np.exp(log_probabilities(scores)[:, 1]) >= threshold).astype(np.intp)
 
 
+@dataclass
+class Ranking:
+    """Distinct scores, from the highest, with the weight of negative and positive rows at each.
+
+    Beyond `most` scores, neighbours are pooled into that many of equal weight.
+    """
+
+    scores: np.ndarray
+    masses: np.ndarray
+    most: float
+
+    @classmethod
+    def of(cls, scores: np.ndarray, masses: np.ndarray, most: float = np.inf) -> "Ranking":
+        order = np.argsort(-scores)
+        scores, masses = scores[order], masses.take(order, axis=1)
+        starts = np.flatnonzero(np.r_[True, scores[1:] != scores[:-1]])
+        if len(starts) <= most:
+            return cls(scores[starts], np.add.reduceat(masses, starts, axis=1), most)
+        mass = masses.sum(axis=0)
+        pools = ((mass.cumsum() - mass)[starts] * (most / mass.sum())).astype(np.intp)
+        starts = starts[np.r_[True, pools[1:] != pools[:-1]]]
+        means = np.add.reduceat(scores * mass, starts) / np.add.reduceat(mass, starts)
+        return cls(means, np.add.reduceat(masses, starts, axis=1), most)
+
+    def __add__(self, other: "Ranking") -> "Ranking":
+        masses = np.hstack([self.masses, other.masses])
+        return Ranking.of(np.r_[self.scores, other.scores], masses, self.most)
+
+    def rates(self) -> np.ndarray:
+        counts = self.masses.cumsum(axis=1)
+        return np.hstack([np.zeros((2, 1)), counts / counts[:, -1:]])
+
+    def area(self) -> float:
+        false, true = self.rates()
+        return float(np.trapezoid(true, false))
+
+
 def roc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """False and true positive rates, as two rows, with a point for each distinct score."""
-    order = np.argsort(-scores)
-    ends = np.r_[np.flatnonzero(np.diff(scores[order])), len(order) - 1]
-    counts = np.cumsum(np.array([~positive, positive])[:, order] * weights[order], axis=1)
-    return np.hstack([np.zeros((2, 1)), counts[:, ends] / counts[:, -1:]])
-
-
-def auc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> float:
-    false, true = roc(scores, positive, weights)
-    return float(np.trapezoid(true, false))
+    return Ranking.of(scores, weights * [~positive, positive]).rates()
 
 
 def calibration(rows: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -111,12 +177,17 @@ def calibration(rows: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
     The probability is the positive class's, or among several classes the likeliest one's.
     """
+    predicted, observed, mass = _calibration_sums(rows)
+    used = mass > 0
+    return predicted[used] / mass[used], observed[used] / mass[used], mass[used]
+
+
+def _calibration_sums(rows: Outcomes) -> np.ndarray:
     logs = log_probabilities(rows.scores)
     if logs.shape[1] == 2:
         stated, happened = np.exp(logs[:, 1]), rows.truth
     else:
         stated, happened = np.exp(logs.max(axis=1)), logs.argmax(axis=1) == rows.truth
     bins = np.minimum(stated * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.intp)
-    predicted, observed, mass = (np.bincount(bins, rows.weights * v) for v in (stated, happened, 1))
-    used = mass > 0
-    return predicted[used] / mass[used], observed[used] / mass[used], mass[used]
+    terms = (stated, happened, 1)
+    return np.array([np.bincount(bins, rows.weights * term, CALIBRATION_BINS) for term in terms])

@@ -1,8 +1,10 @@
 """The model that `ogive.fit` returns."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,12 +13,15 @@ from ogive.core.loss import probabilities
 from ogive.encode.encoder import Encoder
 from ogive.encode.target import Target
 from ogive.errors import InputError
-from ogive.model import explaining, metrics, predicting, text
+from ogive.model import explaining, judging, metrics, predicting, text
 from ogive.model.file import read_state, write_state
 from ogive.model.output import PathLike, replacing
 from ogive.read.numbers import exact_numbers
 from ogive.read.source import paths_of, read_table
-from ogive.read.table import ReadOptions, Table
+from ogive.read.table import Notes, ReadOptions, Table
+from ogive.sources.collections import is_dask, lazy_rows
+from ogive.sources.parts import Parts
+from ogive.sources.tables import opened
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +50,8 @@ class Model:
     """Columns' encodings and their weights.
 
     `data` is a path, a glob, a frame, a dict or a list of dicts; for a model of one column, also
-    a list of its values. `reading` takes `decimal`, `day_first` and `encoding`, as `fit` does.
+    a list of its values. `reading` takes `decimal`, `day_first` and `encoding`, as `fit` does,
+    and for predictions and `evaluate` also `memory`. A Dask frame's predictions are lazy.
     """
 
     encoder: Encoder
@@ -70,18 +76,19 @@ class Model:
 
     def predict(self, data: Any, *, threshold: float | None = None, **reading: Any) -> np.ndarray:
         """A label or an amount for each row. Of two classes, the later needs `threshold`."""
-        return predicting.decide(self.target, self._scores(data, reading), threshold)
+        return self._predict(
+            partial(predicting.decide, self.target, threshold=threshold), data, reading
+        )
 
     def predict_proba(self, data: Any, **reading: Any) -> np.ndarray:
         """Each row's probability of each class."""
         if self.classes is None:
             raise InputError("a linear regression predicts amounts, not probabilities: use predict")
-        return probabilities(self._scores(data, reading))
+        return self._predict(probabilities, data, reading)
 
     def decision_function(self, data: Any, **reading: Any) -> np.ndarray:
         """The linear scores: log odds of the later class, or a column for each of more classes."""
-        scores = self._scores(data, reading)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return self._predict(np.ravel if self.coef.shape[1] == 1 else np.asarray, data, reading)
 
     def predict_frame(
         self,
@@ -94,6 +101,12 @@ class Model:
     ) -> "pd.DataFrame":
         """Predictions and probabilities (or the `top` likeliest classes) beside the columns to
         `keep`, which by default are the row ids."""
+        if is_dask(data):
+            options = {"threshold": threshold, "top": top, "keep": keep, **reading}
+            return data.map_partitions(
+                partial(self.predict_frame, **options),
+                meta=self.predict_frame(data._meta, **options),
+            )
         table = self.read(data, **reading)
         return _frame(predicting.prediction_columns(self, table, threshold, top, keep), table, data)
 
@@ -101,21 +114,14 @@ class Model:
         self, data: Any, *, threshold: float | None = None, **reading: Any
     ) -> dict[str, Any]:
         """Scores on rows that have the target, beside those of always predicting the usual."""
-        table = self.read(data, labelled=True, **reading)
-        found = self.measure(predicting.outcomes(self, table)[1], threshold)
-        table.notes.warn()
+        with self.opened(data, labelled=True, **reading) as rows:
+            found, notes = judging.evaluate(self, rows, threshold)
+        notes.warn()
         return found
 
     def measure(self, rows: metrics.Outcomes, threshold: float | None = None) -> dict[str, Any]:
         """`evaluate`, for rows that are already scored."""
-        predicting.check_threshold(self.target, threshold)
-        if self.classes is None:
-            found = metrics.amount_metrics(rows, self.baseline[0])
-        elif self.target.labels:
-            found = metrics.class_metrics(rows, self.baseline, threshold)
-        else:
-            found = metrics.probability_metrics(rows, self.baseline)
-        return found | {"rows": len(rows.truth)}
+        return judging.metrics_of(self, judging.sums_of(self, rows, threshold, whole=True))
 
     def weights(self) -> "pd.DataFrame":
         """A row for each weight, in the units of the data, with the intercept first."""
@@ -137,10 +143,31 @@ class Model:
 
     def read(self, data: Any, labelled: bool = False, **reading: Any) -> Table:
         """The rows of `data`, checked for the columns that the model needs."""
-        needed = [*self.encoder.names, *filter(None, [self.offset, self.target.name * labelled])]
-        table = read_table(data, needed, ReadOptions(**reading))
-        table.find(needed)
+        table = read_table(data, self.needed(labelled), ReadOptions(**reading))
+        table.find(self.needed(labelled))
         return table
+
+    def needed(self, labelled: bool) -> list[str]:
+        return [*self.encoder.names, *filter(None, [self.offset, self.target.name * labelled])]
+
+    @contextmanager
+    def opened(
+        self, data: Any, labelled: bool = False, memory: Any = None, scheduler: str | None = None,
+        kept: Sequence[str] = (), **reading: Any,
+    ) -> Iterator[Table | Parts]:  # fmt: skip
+        """As `read`, but rows that do not fit in memory come as parts, each a table.
+
+        The `kept` columns stay as they are written.
+        """
+        needed = self.needed(labelled)
+        with opened(data, needed, ReadOptions(**reading), memory, scheduler) as rows:
+            (rows if isinstance(rows, Table) else rows.head).find(needed)
+            if isinstance(rows, Table):
+                yield rows
+            else:
+                find = rows.head.find
+                numbers = {*find(self.encoder.plain_numbers())} - {*find(kept)}
+                yield rows.parts(list(rows.head.columns), numbers)
 
     def scores(self, table: Table) -> np.ndarray:
         """(rows, outputs) scores of a table. What was odd in it is left in its notes."""
@@ -149,7 +176,14 @@ class Model:
             scores += exact_numbers(table, self.offset, "the offset")[:, None]
         return scores
 
-    def _scores(self, data: Any, reading: dict[str, Any]) -> np.ndarray:
+    def _predict(
+        self, finish: Callable[[np.ndarray], np.ndarray], data: Any, reading: dict[str, Any]
+    ) -> Any:
+        """`finish(scores)`, which for Dask's rows is a Dask array."""
+        if is_dask(data):
+            like = finish(self.intercept[None].copy())[:0]
+            task = partial(self._predict, finish, reading=reading)
+            return lazy_rows(task, like, [list(data.to_delayed())])
         row = data[0] if type(data) is list and len(data) == 1 else data
         if isinstance(row, str) and row is not data and len(self.encoder.names) == 1:
             row = {self.encoder.names[0]: row}
@@ -158,11 +192,13 @@ class Model:
             and not (self.offset or reading)
             and (terms := self.encoder.encode_row(row))
         ):
-            return (np.dot(terms[1], self.coef.take(terms[0], axis=0)) + self.intercept)[None]
-        table = self.read(data, **reading)
-        scores = self.scores(table)
-        table.notes.warn()
-        return scores
+            scores = np.dot(terms[1], self.coef.take(terms[0], axis=0)) + self.intercept
+            return finish(scores[None])
+        with self.opened(data, **reading) as rows:
+            task = partial(_finished, self, finish)
+            results, notes = task(rows) if isinstance(rows, Table) else rows.fold(task)
+        notes.warn()
+        return results[0] if len(results) == 1 else np.concatenate(results)
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file. An earlier file stays whole until the new one is."""
@@ -180,6 +216,10 @@ class Model:
         from ogive.model.page import notebook_card
 
         return notebook_card(self)
+
+
+def _finished(model: Model, finish: Callable[..., Any], table: Table) -> tuple[list[Any], Notes]:
+    return [finish(model.scores(table))], table.notes
 
 
 _PLAIN = ("coef", "intercept", "spreads", "baseline", "weight", "offset")

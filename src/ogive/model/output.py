@@ -6,6 +6,7 @@ import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -65,16 +66,19 @@ def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Binar
             os.unlink(draft)
 
 
-def write_table(columns: dict[str, Any], file: BinaryIO, name: str = "") -> None:
+def write_table(batches: Iterable[dict[str, Any]], file: BinaryIO, name: str = "") -> None:
     """Write NumPy or Arrow columns as CSV, or in the format that the end of `name` asks for."""
-    table = pa.table([_arrow(column) for column in columns.values()], names=list(columns))
+    tables = (pa.table(list(map(_arrow, own.values())), names=list(own)) for own in batches)
     suffix = os.path.splitext(name)[1].lower()
     if suffix == ".parquet":
-        from pyarrow.parquet import write_table as write_parquet
+        from pyarrow.parquet import ParquetWriter
 
-        write_parquet(table, file)
+        first = next(tables)
+        with ParquetWriter(file, first.schema) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table.cast(first.schema))
     elif suffix in (".jsonl", ".ndjson"):
-        for batch in table.to_batches(_BATCH_ROWS):
+        for batch in (batch for table in tables for batch in table.to_batches(_BATCH_ROWS)):
             lines = (
                 json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in batch.to_pylist()
             )
@@ -82,7 +86,8 @@ def write_table(columns: dict[str, Any], file: BinaryIO, name: str = "") -> None
     elif suffix in (".json", ".xlsx", ".xls", ".gz", ".zip"):
         raise InputError(f"cannot write {name}: the formats are .csv, .tsv, .jsonl and .parquet")
     else:
-        _write_csv(table, file, "\t" if suffix == ".tsv" else ",")
+        for place, table in enumerate(tables):
+            _write_csv(table, file, "\t" if suffix == ".tsv" else ",", with_header=not place)
 
 
 def _arrow(column: Any) -> arrow.Array:
@@ -108,9 +113,9 @@ def _csv_cells(column: arrow.Array, separator: str) -> arrow.Array:
     return pc.replace_substring_regex(cells, f'(?s)^(.*[{separator};"\r\n].*)$', r'"\1"')
 
 
-def _write_csv(table: pa.Table, file: BinaryIO, separator: str) -> None:
+def _write_csv(table: pa.Table, file: BinaryIO, separator: str, with_header: bool) -> None:
     header = _csv_cells(arrow.from_strings(table.column_names), separator).to_pylist()
-    file.write(f"{separator.join(header)}\n".encode())
+    file.write(f"{separator.join(header)}\n".encode() * with_header)
     between = arrow.from_strings([separator])[0]
     for batch in filter(len, table.to_batches(_BATCH_ROWS)):
         cells = [_csv_cells(column, separator) for column in batch.columns]

@@ -66,8 +66,8 @@ def prediction_columns(
     return beside(columns, id_columns(model, table, keep))
 
 
-def outcomes(model: "Model", table: Table) -> tuple[Table, Outcomes]:
-    """The rows that have a target and a weight, with their scores."""
+def outcomes(model: "Model", table: Table, whole: bool = True) -> tuple[Table, Outcomes]:
+    """The rows that have a target and a weight, with their scores. A batch is not `whole`."""
     target = model.target
     truth = target.encode(target.parse(table))
     weighted = model.weight and table.lookup(model.weight)
@@ -79,18 +79,24 @@ def outcomes(model: "Model", table: Table) -> tuple[Table, Outcomes]:
     if len(kept := np.flatnonzero(~np.isnan(truth) & (weights > 0))) < len(table):
         table, truth, weights = table.take(kept), truth[kept], weights[kept]
     if not len(table):
-        raise InputError(f"no row of {table.origin} has a value of {target.name!r} to judge by")
+        if whole:
+            raise no_rows(target, table.origin)
+        return table, Outcomes(np.empty((0, 1)), truth, weights)
     if target.classes is not None:
-        _check_labels(target, table, truth)
+        _check_labels(target, table, truth, whole)
     return table, Outcomes(model.scores(table), truth, weights)
 
 
-def _check_labels(target: Target, table: Table, truth: np.ndarray) -> None:
+def no_rows(target: Target, origin: str) -> InputError:
+    return InputError(f"no row of {origin} has a value of {target.name!r} to judge by")
+
+
+def _check_labels(target: Target, table: Table, truth: np.ndarray, whole: bool) -> None:
     odd = np.flatnonzero(truth == UNKNOWN if target.labels else (truth < 0) | (truth > 1))
     if not len(odd):
         return
     first = table.cell(target.name, odd[0])
-    if target.loss == "logistic" or len(odd) > len(truth) / 2:
+    if target.loss == "logistic" or (whole and len(odd) > len(truth) / 2):
         raise InputError(
             f"the target {target.name!r} has {first}, but the model knows it as "
             + target.reading.partition(", fitted")[0]

@@ -16,6 +16,8 @@ class Costs:
         self._dense, self._sparse = objective.n_dense, objective.n_columns - objective.n_dense
         self.width, outputs = objective.shape
         self.work = product_work(self.n_rows, self._dense, self._stored, outputs) + 2 * _CALL
+        self.toll = objective.source.toll(self.n_rows * self._dense + self._stored)
+        self.work += self.toll
         self._outputs = outputs
         self._classes = outputs if objective.loss.is_softmax else 2
         self.hessian_side = self.width * (self._classes - 1)

@@ -47,8 +47,9 @@ class Curvature:
         """The sums that `task` takes of second-order blocks, over the weight of their rows."""
         objective = self.objective
         objective.passes += 1 / every
-        weight, *sums = objective.source.reduce(
-            partial(_on_sample, every, self._expand, task),
+        weight, *sums = objective.source.estimate(
+            partial(_beside_weight, self._expand, task),
+            every,
             outputs=self.loss.n_outputs + objective.n_dense // 16,
             size=size * every,
         )
@@ -110,8 +111,7 @@ class Curvature:
         return gram[:width, :width], classes / (np.trace(classes) or 1)
 
 
-def _on_sample(every: int, expand: Any, task: Any, block: Block) -> tuple[Any, ...]:
-    block = block.sample(every)
+def _beside_weight(expand: Any, task: Any, block: Block) -> tuple[Any, ...]:
     sums = task(expand(block))
     weight = block.design.n_rows if block.given_weights is None else block.given_weights.sum()
     return (weight, *sums) if isinstance(sums, tuple) else (weight, sums)

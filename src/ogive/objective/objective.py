@@ -183,6 +183,13 @@ class Objective:
         task = methodcaller("largest_score", *self.split(step))
         return float(self.source.reduce(task, max, outputs=self.loss.n_outputs))
 
+    def movement_bound(self, step: np.ndarray) -> float:
+        """A bound on `movement` that takes no pass."""
+        if self.whole.longest_row == math.inf:
+            return math.inf
+        coef, intercept = self.uncentred(step)
+        return float(np.max(self.whole.longest_row * np.linalg.norm(coef, axis=0) + abs(intercept)))
+
     def gradient_norm(self, point: Point) -> float:
         """The length of the (shortest sub)gradient with respect to uncentred coefficients."""
         gradient, limits = point.gradient, self.thresholds
@@ -211,7 +218,7 @@ class Objective:
 
 
 def _stack(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return np.vstack([left, right])
+    return np.vstack([left[:: 1 + len(left) // 1000], right])  # bounded, over any number of blocks
 
 
 def _neither(left: None, right: None) -> None:

@@ -33,7 +33,8 @@ def whole(array: Array) -> pa.Array:
 
 def to_numpy(array: Array, dtype: Any = np.float64, fill: float = np.nan) -> np.ndarray:
     """The values as `dtype`, with `fill` for nulls. The result may be a read-only view."""
-    array = whole(array.cast(pa.from_numpy_dtype(dtype), safe=False))
+    kind = pa.from_numpy_dtype(dtype)
+    array = whole(array if array.type == kind else array.cast(kind, safe=False))
     if array.null_count == len(array):
         return np.full(len(array), fill, dtype)
     values = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]

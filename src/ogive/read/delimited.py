@@ -48,8 +48,18 @@ def read_delimited(file: File, blank: Table, wanted: Collection[str]) -> Iterato
         pass
     offset = len(file.head[: head.tell()].encode())
     yield replace(blank, columns={name: arrow.from_strings([]) for name in layout.names})
-    checked = False
-    for batch in _split(file, offset, above.line_num, layout.names, dialect, blank.notes):
+    checked, lines_above = False, above.line_num
+    if blank.options.batch_bytes and "escapechar" not in dialect:
+        from ogive.read.plain import plain_batches
+
+        options = blank.options
+        if "," in (options.decimal, blank.decimal):
+            options = replace(options, numbers=frozenset())
+        with _opened_at(file, offset) as stream:
+            for columns, size in plain_batches(stream, layout.names, dialect, options):
+                yield (table := replace(blank, columns=columns))
+                offset, lines_above = offset + size, lines_above + len(table)
+    for batch in _split(file, offset, lines_above, layout.names, dialect, blank.notes):
         if not checked and (checked := _spans_lines(batch)):
             check_quotes_close(file, dialect)
         yield replace(blank, columns=plain_columns(batch))
@@ -93,6 +103,16 @@ def _spans_lines(batch: pa.RecordBatch) -> bool:
     return any(b"\n" in data or b"\r" in data for data in cells)
 
 
+def _opened_at(file: File, offset: int) -> pa.NativeFile:
+    stream = file.text()
+    if stream.seekable():
+        stream.seek(min(offset, stream.size()))
+    else:
+        for start in range(0, offset, _BLOCK_BYTES):
+            stream.read(min(_BLOCK_BYTES, offset - start))
+    return stream
+
+
 def _split(
     file: File, offset: int, lines_above: int, names: list[str], dialect: Dialect, notes: Notes
 ) -> Iterator[pa.RecordBatch]:
@@ -118,8 +138,7 @@ def _split(
     for block_size in (_BLOCK_BYTES, LONGEST_ROW):  # a row must fit in a block
         read = ReadOptions(column_names=names, block_size=block_size, use_threads=False)
         try:
-            with file.text() as stream:
-                stream.read(offset)
+            with _opened_at(file, offset) as stream:
                 seen = 0
                 for batch in open_csv(stream, read, parse, convert):
                     yield batch[max(done - seen, 0) :]

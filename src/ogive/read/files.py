@@ -1,9 +1,14 @@
 """Opens the bytes of a file, and its text as UTF-8."""
 
 import os
+import shutil
 import sys
+import tempfile
+import weakref
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import chardet
 import pyarrow as pa
@@ -14,7 +19,14 @@ _JUDGED_BYTES = 32 << 20
 _PACKED = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _MEGABYTE = 1 << 20
-_HEAD_BYTES = 4 * _MEGABYTE
+_HEAD_BYTES, _PIPED_BYTES = 4 * _MEGABYTE, 32 * _MEGABYTE
+
+
+def temporary_folder() -> str:
+    """/tmp is often memory itself; /var/tmp is for large files."""
+    asked = any(os.environ.get(name) for name in ("TMPDIR", "TEMP", "TMP")) or tempfile.tempdir
+    usable = not asked and os.access("/var/tmp", os.W_OK | os.X_OK)
+    return "/var/tmp" if usable else tempfile.gettempdir()
 
 
 @dataclass
@@ -29,19 +41,39 @@ class File:
     def name(self) -> str:
         return "standard input" if self.path == "-" else self.path
 
-    @cached_property
-    def _piped(self) -> bytes | None:
-        if self.path == "-":
-            return sys.stdin.buffer.read()
-        if os.path.isfile(self.path):
+    def __post_init__(self) -> None:
+        self._first_seen = self._stamp()
+
+    def _stamp(self) -> tuple[int, ...] | None:
+        if self.path == "-" or not os.path.isfile(self.path):
             return None
-        with open(self.path, "rb") as pipe:
-            return pipe.read()
+        status = os.stat(self.path)
+        return status.st_size, status.st_mtime_ns, status.st_ino
+
+    def check_unchanged(self) -> None:
+        if self._stamp() != self._first_seen:
+            raise InputError(f"{self.name} changed while it was being read: try again on a copy")
+
+    @cached_property
+    def _piped(self) -> Any:
+        """A pipe can be read only once. Its bytes are kept or, if they are many, a copy on disk."""
+        if self._first_seen:
+            return None
+        with nullcontext(sys.stdin.buffer) if self.path == "-" else open(self.path, "rb") as pipe:
+            start = pipe.read(_PIPED_BYTES)
+            if len(start) < _PIPED_BYTES:
+                return start
+            copy = tempfile.NamedTemporaryFile(prefix="ogive-", dir=temporary_folder())  # noqa: SIM115
+            weakref.finalize(self, copy.close)
+            copy.write(start)
+            shutil.copyfileobj(pipe, copy, _MEGABYTE)
+        copy.flush()
+        return copy
 
     def raw(self) -> pa.NativeFile:
-        if self._piped is not None:
+        if isinstance(self._piped, bytes):
             return pa.BufferReader(self._piped)
-        return pa.OSFile(os.fsencode(self.path))
+        return pa.OSFile(os.fsencode(self._piped.name if self._piped else self.path))
 
     @cached_property
     def magic(self) -> bytes:

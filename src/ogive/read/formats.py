@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -28,14 +29,15 @@ _LIBSVM_ROW = rf"{_VALUE}(?:[ \t]+\d{{1,9}}:{_VALUE})*"
 _LIBSVM_START = re.compile(rf"(?:\s|#.*\n|{_VALUE}[ \r]*\n)*+[-+\d.,]+[ \t]+(?:\d+|qid):{_VALUE}\s")
 _COMMENT = re.compile("#|//|```")
 _JSON_START = re.compile(rf'(?:\s|(?:{_COMMENT.pattern}).*\n)*+(\[\s*)?\{{\s*["}}]')
-_LINES_BYTES = 8 << 20
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_LINES_BYTES, _PARQUET_BYTES = 8 << 20, 16 << 20
 
 
 def read_file(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Table]:
     """The file's batches: `blank` with columns. At least one comes, even with no rows."""
     if file.magic.startswith(b"PAR1"):
         return _parquet(file, blank)
-    if file.magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if file.magic.startswith(_WORKBOOKS):
         return tidy(_workbook(file, blank, wanted))
     if file.encoding.startswith("windows"):
         blank.notes.remark(f"{file.name} is not UTF-8; it is read as {file.encoding} (--encoding)")
@@ -46,16 +48,36 @@ def read_file(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Tab
     return tidy(read_delimited(file, blank, wanted))
 
 
+def expected_rows(files: list[File]) -> float:
+    """About how many rows there are, if all the files are like the first."""
+    first = files[0]
+    with first.raw() as stream:
+        size = stream.size()
+        if first.magic.startswith(b"PAR1"):
+            from pyarrow.parquet import read_metadata
+
+            rows = read_metadata(stream).num_rows
+        elif first.magic.startswith(_WORKBOOKS):
+            rows = 0
+        else:  # a compressed file has more than this
+            rows = first.head.count("\n") * size / max(len(first.head.encode(errors="replace")), 1)
+    others = sum(os.path.getsize(file.path) for file in files[1:] if file.path != "-")
+    return rows * (1 + others / max(size, 1))
+
+
 def _parquet(file: File, blank: Table) -> Iterator[Table]:
     import pyarrow.parquet
 
     with file.raw() as stream:
-        parquet = pyarrow.parquet.ParquetFile(stream)
+        parquet = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
         # pandas stores a frame's index as a column.
         names = [n for n in parquet.schema_arrow.names if not n.startswith("__index_level_")]
         if not parquet.metadata.num_rows:
             yield replace(blank, columns=plain_columns(parquet.read(names)))
-        for batch in parquet.iter_batches(max(1024, 4_000_000 // len(names)), columns=names):
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        stored = max((group.total_byte_size / (group.num_rows or 1) for group in groups), default=0)
+        length = (blank.options.batch_bytes or _PARQUET_BYTES) / max(stored, 8 * len(names))
+        for batch in parquet.iter_batches(max(256, int(length)), columns=names):
             yield replace(blank, columns=plain_columns(batch))
 
 

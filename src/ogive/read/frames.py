@@ -17,6 +17,8 @@ def frame_columns(data: Any, wanted: Collection[str]) -> dict[str, arrow.Array]:
     library = type(data).__module__.partition(".")[0]
     if library == "polars" and hasattr(data, "collect"):
         data = data.collect()
+    if library == "dask":  # for the few uses that need all rows at once
+        data, library = data.compute(), "pandas"
     if getattr(data, "ndim", 0) == 2 and library in ("pandas", "geopandas"):
         check_named_once(data, wanted)
         return _columns(list(data.items()))

@@ -3,7 +3,7 @@
 import csv
 import glob
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Generator
 from dataclasses import replace
 from typing import Any
 
@@ -46,19 +46,22 @@ class Source:
         self.data, self.wanted, self.options = data, wanted, options or ReadOptions()
         self.files = [File(path, self.options.encoding) for path in paths_of(data)]
 
-    def batches(self) -> Iterator[Table]:
+    def batches(self, options: ReadOptions | None = None) -> Generator[Table, None, None]:
         """At least one batch. Those of one pass share their `notes`."""
-        blank = Table({}, options=self.options, notes=Notes())
+        blank = Table({}, options=options or self.options, notes=Notes())
         if not self.files:
             yield replace(blank, columns=frame_columns(self.data, self.wanted))
         start = 0
+        names: dict[str, set[str]] = {}
         for file in self.files:
+            file.check_unchanged()
             try:
                 for batch in read_file(
                     file, replace(blank, origin=file.name, from_file=True), self.wanted
                 ):
                     yield replace(batch, positions=range(start, start + len(batch)))
                     start += len(batch)
+                    names.setdefault(file.name, set()).update(batch.columns)
             except (
                 InputError,
                 OSError,
@@ -67,18 +70,26 @@ class Source:
                 csv.Error,
                 pa.ArrowException,
             ) as error:
+                file.check_unchanged()
                 cause = getattr(error, "strerror", None) or error
                 raise InputError(f"cannot read {file.name}: {cause}") from None
+            file.check_unchanged()
+            _check_same_columns({name: names[name] for name in (self.files[0].name, file.name)})
 
     def read(self) -> Table:
         """All the rows."""
-        batches = list(self.batches())
-        table = batches[0] if len(batches) == 1 else _concatenate(batches)
+        return self.joined(list(self.batches()))
+
+    def joined(self, batches: list[Table]) -> Table:
+        table = batches[0] if len(batches) == 1 else concatenate(batches)
         return without_sums(table) if self.files else table
 
 
-def _concatenate(batches: list[Table]) -> Table:
-    _check_same_columns(batches)
+def concatenate(batches: list[Table]) -> Table:
+    found: dict[str, set[str]] = {}
+    for batch in batches:
+        found.setdefault(batch.origin, set()).update(batch.columns)
+    _check_same_columns(found)
     names = {name: None for batch in batches for name in _respelt(batch, batches[0])}
     parts = [_respelt(batch, batches[0]) for batch in batches]
     columns = {
@@ -103,11 +114,8 @@ def _respelt(batch: Table, first: Table) -> dict[str, arrow.Array]:
     return {first.lookup(name) or name: column for name, column in batch.columns.items()}
 
 
-def _check_same_columns(batches: list[Table]) -> None:
-    names: dict[str, set[str]] = {}
-    for batch in batches:
-        names.setdefault(batch.origin, set()).update(map(fold, batch.columns))
-    (first, expected), *others = names.items()
+def _check_same_columns(names: dict[str, set[str]]) -> None:
+    (first, expected), *others = ((origin, {*map(fold, own)}) for origin, own in names.items())
     for origin, found in others:
         if odd := sorted(expected ^ found):
             raise InputError(f"{first} and {origin} differ: only one has the column {odd[0]!r}")

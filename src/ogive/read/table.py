@@ -22,6 +22,9 @@ class ReadOptions:
     decimal: str | None = None
     day_first: bool | None = None
     encoding: str | None = None
+    # For large files: the columns that may come as floats, and about the size of a batch.
+    numbers: frozenset[str] = frozenset()
+    batch_bytes: int = 0
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
@@ -47,6 +50,18 @@ class Notes:
         before, example = self.faults.get(what, (0, first))
         self.faults[what] = (before + count, example)
 
+    def __add__(self, later: "Notes") -> "Notes":
+        both = Notes(list(dict.fromkeys(self.remarks + later.remarks)), dict(self.faults))
+        for what, (count, first) in later.faults.items():
+            both.fault(what, count, first)
+        return both
+
+    def handed_over(self) -> "Notes":
+        """What has been noted since the last call."""
+        taken = Notes(self.remarks, self.faults)
+        self.remarks, self.faults = [], {}
+        return taken
+
     def fault_lines(self) -> list[str]:
         return [
             f"{what}: {n:,} (first: {first})" for what, (n, first) in sorted(self.faults.items())
@@ -68,6 +83,7 @@ class Table:
     decimal: str | None = "."  # the mark that the file's numbers show; None if they leave it open
     from_file: bool = False
     positions: range | np.ndarray | None = None  # of these rows in the input; None is 0, 1, 2...
+    repeating: frozenset[str] = frozenset()  # of a sample: columns whose values recur outside it
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -96,7 +112,8 @@ class Table:
 
     def row_numbers(self) -> np.ndarray:
         """Each row's place in the input, from 0."""
-        return np.arange(len(self)) if self.positions is None else np.asarray(self.positions)
+        places = range(len(self)) if self.positions is None else self.positions
+        return np.arange(places.start, places.stop) if isinstance(places, range) else places
 
     def take(self, rows: np.ndarray) -> "Table":
         columns = {name: arrow.take(column, rows) for name, column in self.columns.items()}

@@ -45,7 +45,7 @@ def tidy(batches: Iterable[Table]) -> Iterator[Table]:
 
 def _without_headers(table: Table) -> Table:
     """Files joined end to end repeat their header."""
-    rows = np.arange(len(table))
+    rows = np.arange(len(table) if all(map(arrow.is_text, table.columns.values())) else 0)
     for name, column in table.columns.items():
         if len(rows) and not re.fullmatch(r"column\d+", name):
             cells = column if len(rows) == len(table) else arrow.take(column, rows)

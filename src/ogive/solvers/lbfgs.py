@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from ogive.core.memory import fits
 from ogive.kernels import secants
 from ogive.objective.costs import Costs
 from ogive.objective.curvature import Curvature
@@ -13,6 +14,7 @@ from ogive.solvers.newton import exact_rule
 from ogive.solvers.preconditioners import Inverse, ladder
 
 _AFFORDABLE = 30  # passes that the first preconditioner may cost
+_OTHER_VECTORS = 24  # beside the pairs: points, directions, and the sums of blocks under way
 
 
 class Secants:
@@ -64,6 +66,8 @@ class QuasiNewton:
         self.rung, *self.better = rungs[rungs.index(first) :]
         self.sees_correlations = self.rung.distrust < 1000
         memory = min(40, max(8, costs.work / (12 * objective.size)))
+        while memory > 4 and not fits(8 * objective.size * (2 * memory + _OTHER_VECTORS)):
+            memory *= 0.8
         self.secants = Secants(int(memory), objective.size)
         self.previous: Point | None = None
         self.values: list[float] = []

@@ -97,4 +97,4 @@ def _is_local(
     if objective.loss.is_squared or objective.convexity_bound(point.gradient) <= gap:
         return True
     limit = rule.trusted_movement
-    return limit == np.inf or objective.movement(direction) <= limit
+    return objective.movement_bound(direction) <= limit or objective.movement(direction) <= limit

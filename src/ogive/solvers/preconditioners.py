@@ -40,6 +40,8 @@ def ladder(objective: Objective, costs: Costs) -> list[Preconditioner]:
     if exact == np.inf:
         return rungs
     rough: Any = np.float32 if objective.n_dense > 16 and costs.work > 1e6 else np.float64
+    if costs.toll and objective.n_columns > objective.n_dense:
+        rough = np.float64  # levels are collinear, and finding that out in float32 costs a pass
     thinnest = costs.sampling(exact)
     for every in sorted({thinnest, thinnest // 5 | 1, 1}, reverse=True):
         if every > 1 or rough is np.float32:

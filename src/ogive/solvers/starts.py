@@ -32,7 +32,9 @@ def from_sample(objective: Objective, costs: Costs) -> Start:
     means = census.target_totals / census.total_weight
     rarest = 0.5 if loss.is_squared else min(means.min(), 1 - means.max())
     every = min(int(census.n_rows * rarest / (50 * costs.width + 1000)), 63) - 1 | 1
-    if every < 7 or costs.work < 4e6 or objective.n_columns > objective.n_dense:
+    # A sample misses rare sparse columns, so only dear passes make it worth taking for them.
+    misleads = objective.n_columns > objective.n_dense and (loss.is_softmax or not costs.toll)
+    if every < 7 or costs.work < 4e6 or misleads:
         return None
     sample = objective.sample(every)
     if not sample.census.total_weight:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ogive.core.block import Block
@@ -23,6 +24,8 @@ class Source(ABC):
     n_dense: int
     resident: Block | None = None
     """All rows as one block, for methods that walk rows or columns; None if not in memory."""
+    longest_row = float("inf")
+    """No row of X is longer than this."""
 
     @property
     def undivided(self) -> Block | None:
@@ -45,6 +48,18 @@ class Source(ABC):
     def sample(self, every: int) -> "Source":
         """One row in `every`, kept where many passes over it are cheap."""
 
+    def estimate(self, task: Task, every: int, *, outputs: int = 1, size: int = 0) -> Any:
+        """The sum of `task(block)` over about one row in `every`."""
+        return self.reduce(partial(_on_sample, every, task), outputs=outputs, size=size)
+
+    def toll(self, n_numbers: float) -> float:
+        """What a pass over so many numbers costs beyond its sums, in numbers read from memory."""
+        return 0.0
+
     def survey(self, task: Task, merge: Merge = add) -> Any:
         """`reduce` for a task that reads no more than targets, weights and a few rows."""
         return self.reduce(task, merge)
+
+
+def _on_sample(every: int, task: Task, block: Block) -> Any:
+    return task(block.sample(every))

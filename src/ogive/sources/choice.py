@@ -3,6 +3,7 @@
 from typing import Any
 
 from ogive.core.block import Block
+from ogive.errors import InputError
 from ogive.sources.base import Source
 from ogive.sources.memory import MemorySource
 
@@ -13,6 +14,15 @@ def check_device(device: Any) -> None:
         from ogive.core.device.backends import named_device
 
         named_device(str(device))
+
+
+def check_no_device(device: Any) -> None:
+    """For rows that lie in parts."""
+    if device is not None and str(device) != "cpu":
+        raise InputError(
+            f"device={device!r} needs the rows in this process's memory, "
+            "and these are on disk or on a cluster"
+        )
 
 
 def moved(block: Block, device: Any, outputs: int) -> Block:

@@ -41,6 +41,21 @@ class Census:
             self.frequencies[level] = merged
         return maps
 
+    def thin(self, most: int, share: float = 1, min_df: float = 1) -> bool:
+        """If more than `most` n-grams are in `min_df` rows, keep that `share` of `most`: the
+        commonest. Returns whether it did."""
+        if sum(own.size for own in self.frequencies) <= most or (
+            sum(np.count_nonzero(own >= min_df) for own in self.frequencies) <= most
+        ):
+            return False
+        chosen = self._choose(min_df, np.inf, int(share * most))
+        self.ngrams = self.ngrams.subset(chosen)
+        self.frequencies = [
+            np.pad(own[ids], (0, table.size - ids.size))
+            for own, ids, table in zip(self.frequencies, chosen, self.ngrams.levels, strict=True)
+        ]
+        return True
+
     def vocabulary(
         self, min_df: float = 1, max_df: float = np.inf, max_features: int | None = None
     ) -> Vocabulary:

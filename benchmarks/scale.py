@@ -1,0 +1,141 @@
+"""Data larger than memory, and data on a cluster. OGIVE_SHARE=0.1 makes the files a tenth."""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import ogive
+from benchmarks import data
+from benchmarks.engine import log_objective
+from benchmarks.harness import GAP, Result, best_time, passes_floor, race, row, timed
+
+SHARE = float(os.environ.get("OGIVE_SHARE", 1))
+COLUMNS, CHUNK = 40, 100_000
+
+# A small process of its own starts the command, since a child inherits its parent's peak.
+MEASURED = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(peak * (1 if sys.platform == "darwin" else 1024))
+"""
+TABLE_EPOCH = f"""
+import sys, pandas
+from sklearn.linear_model import SGDClassifier
+
+model = SGDClassifier(loss="log_loss", alpha=1e-6)
+for chunk in pandas.read_csv(sys.argv[1], chunksize={CHUNK}):
+    y = chunk.pop("y")
+    model.partial_fit(chunk.to_numpy(), y, classes=[0, 1])
+"""
+
+
+def measured(*arguments):
+    """The seconds, peak bytes and other lines of output of a Python process."""
+    command = [sys.executable, "-c", MEASURED, *map(str, arguments)]
+    seconds, run = timed(
+        lambda: subprocess.run(command, check=True, capture_output=True, text=True)
+    )
+    *lines, peak = run.stdout.splitlines()
+    return seconds, int(peak), lines
+
+
+def fit_within_budget(path):
+    """Seconds, peak bytes, and what the command reports."""
+    flags = ["--target", "y", "--alpha", "1e-6", "--memory", "1GB", "--json"]
+    seconds, peak, lines = measured("-m", "ogive", "fit", path, *flags)
+    return seconds, peak, json.loads(lines[0])
+
+
+def write_csv(path, size, chunk):
+    import polars
+
+    with open(path, "wb") as file:
+        while file.tell() < size:
+            polars.DataFrame(chunk()).write_csv(
+                file, include_header=not file.tell(), float_precision=6
+            )
+        os.fsync(file.fileno())
+
+
+def write_table(path, size):
+    random = np.random.default_rng(data.SEED)
+    weights = random.standard_normal(COLUMNS) / 4
+
+    def chunk():
+        X = random.standard_normal((COLUMNS, CHUNK))
+        X[1:] += 0.5 * X[:-1]
+        y = (weights @ X + random.logistic(size=CHUNK) > 0).astype(int)
+        return {f"x{j}": column for j, column in enumerate(X)} | {"y": y}
+
+    write_csv(path, size, chunk)
+
+
+@row("scale-disk")
+def from_disk():
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "rows.csv")
+        write_table(path, 4e8 * SHARE)
+        tenth = min(fit_within_budget(path) for _ in range(2))  # the first may compile
+        write_table(path, 4e9 * SHARE)
+        seconds, peak, report = fit_within_budget(path)
+        peer = measured("-c", TABLE_EPOCH, path)[0]
+    assert report["converged"]
+    note = (
+        f"{report['passes']:.1f} passes, peak {peak / 1e6:.0f} MB; "
+        f"a tenth of the rows: {tenth[0]:.2f} s, {tenth[1] / 1e6:.0f} MB"
+    )
+    work = f"{4 * SHARE:g} GB of CSV to the optimum, in 1 GB of memory"
+    return Result(work, 2, seconds, {"scikit-learn, one epoch of partial_fit": peer}, note=note)
+
+
+@row("scale-cluster")
+def on_two_workers():
+    import dask.array as da
+    from dask_ml.linear_model import LogisticRegression
+    from distributed import LocalCluster, wait
+
+    X, y = data.classification(2_000_000, COLUMNS)
+    C = 1e6  # dask-ml's Newton takes no penalty
+    optimum = log_objective(ogive.LogisticRegression(C=C, tol=1e-7).fit(X, y), X, y, C)
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "silence_logs": logging.ERROR,
+    }
+    with (
+        LocalCluster(2, threads_per_worker=1, **options) as cluster,
+        cluster.get_client() as client,
+    ):
+
+        def loaded(array):
+            halves = np.array_split(array, 2)
+            places = zip(halves, sorted(client.nthreads()), strict=True)
+            futures = [client.scatter(half, workers=[worker]) for half, worker in places]
+            pieces = zip(futures, halves, strict=True)
+            whole = da.concatenate([da.from_delayed(f, h.shape, h.dtype) for f, h in pieces])
+            wait(whole := whole.persist())
+            return whole
+
+        rows, labels = loaded(X), loaded(y)
+
+        def peer(solver):
+            return lambda tol: LogisticRegression(solver=solver, C=C, tol=tol * 10).fit(
+                rows, labels
+            )
+
+        def excess(model):
+            return log_objective(model, X, y, C) / optimum - 1
+
+        ours = ogive.LogisticRegression(C=C)
+        assert excess(ours.fit(rows, labels)) <= GAP
+        seconds = best_time(lambda: ours.fit(rows, labels), 2)
+        peers = race({f"dask-ml {name}": peer(name) for name in ("newton", "lbfgs")}, excess)
+    floor = passes_floor(X, ours.report_.passes)
+    return Result("logistic on 2 workers (2M x 40, rows loaded)", 5, seconds, peers, floor)

@@ -1,0 +1,115 @@
+"""`fit`, `predict` and `evaluate` give the same answers from memory, disk and a cluster."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ogive
+
+FEATURES = ["size", "gappy", "colour", "day", "user"]
+CASES = {
+    "squared": {"target": "amount", "weight": "w", "offset": "base"},
+    "lasso": {"target": "amount", "l1_ratio": 1},
+    "logistic": {"target": "yes", "class_weight": "balanced", "weight": "w"},
+    "elastic": {"target": "yes", "l1_ratio": 0.5},
+    "probabilities": {"target": "share", "loss": "logistic"},
+    "softmax": {"target": "kind", "class_weight": {"rare": 3}},
+}
+
+
+def assert_same(ours, rows, *target, **options):
+    theirs = ogive.fit(rows, *target, **options)
+    assert ours.report.converged
+    assert [(c.name, c.role) for c in ours.encoder.columns] == [
+        (c.name, c.role) for c in theirs.encoder.columns
+    ]
+    assert ours.report.rows == theirs.report.rows
+    assert ours.report.rows_without_target == theirs.report.rows_without_target
+    assert ours.report.objective == pytest.approx(theirs.report.objective, rel=1e-6)
+    assert ours.target.names == theirs.target.names
+    np.testing.assert_allclose(ours.baseline, theirs.baseline)
+    np.testing.assert_allclose(ours.spreads, theirs.spreads, rtol=1e-5, atol=1e-7)
+    # Under L1 a category's weights can shift together, against the intercept, at no cost.
+    np.testing.assert_allclose(
+        ours.decision_function(rows), theirs.decision_function(rows), atol=5e-3
+    )
+
+
+@pytest.mark.filterwarnings("ignore:rows with no target")
+@pytest.mark.parametrize("case", CASES)
+def test_every_loss(case, mixed, in_parts):
+    options = {"features": FEATURES, "alpha": 0.003, **CASES[case]}
+    with in_parts(mixed) as data:
+        ours = ogive.fit(data, **options)
+        scores, predicted = ours.evaluate(data), np.asarray(ours.decision_function(data))
+    assert "passes over them" in repr(ours)
+    assert_same(ours, mixed, **options)
+    expected = ours.evaluate(mixed)
+    assert scores.pop("confusion", None) == expected.pop("confusion", None)
+    assert scores == pytest.approx(expected, rel=1e-9)
+    np.testing.assert_allclose(predicted, ours.decision_function(mixed), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"l1_ratio": 1}, {"groups": "user", "features": FEATURES[:3]}],
+    ids=["l2", "l1", "groups"],
+)
+def test_tuning(options, mixed, in_parts):
+    options = {"features": FEATURES, **options}
+    with in_parts(mixed) as data:
+        ours = ogive.fit(data, "yes", **options)
+    theirs = ogive.fit(mixed, "yes", **options)
+    assert ours.report.score["log_loss"] == pytest.approx(theirs.report.score["log_loss"], rel=0.1)
+    assert ours.evaluate(mixed)["log_loss"] == pytest.approx(
+        theirs.evaluate(mixed)["log_loss"], rel=0.02
+    )
+    assert_same(ours, mixed, "yes", alpha=ours.report.alpha, **options)
+
+
+def test_a_share_is_held_out_by_group(mixed, in_parts):
+    with in_parts(mixed) as data:
+        model = ogive.fit(data, "yes", features="size", validation=0.3, groups="user", alpha=0.01)
+    assert model.report.rows + model.report.score["rows"] == len(mixed)
+    assert 0.1 < model.report.score["rows"] / len(mixed) < 0.5
+    assert model.report.score["accuracy"] > model.report.score["baseline_accuracy"]
+
+
+def test_the_first_rows_do_not_decide_the_roles(mixed, in_parts):
+    n = len(mixed)
+    frame = mixed[["yes", "size"]].assign(
+        late=np.where(np.arange(n) < 1000, np.nan, mixed.base),
+        code=np.where(np.arange(n) < 1000, mixed.w.astype(str), mixed.colour),
+        when=[f"{1 + k // 120:02}/0{1 + k % 9}/2021" for k in range(n)],  # the 13th comes late
+        visitor=[f"v{k % 1000}" for k in range(n)],
+        ticket=[f"t{k}" for k in range(n)],
+        counter=np.arange(n),
+    )
+    with in_parts(frame) as data:
+        ours = ogive.fit(data, "yes", alpha=0.01)
+    roles = [column.role for column in ours.encoder.columns]
+    assert roles == ["number", "number", "category", "date", "category", "ignored", "ignored"]
+    assert_same(ours, frame, "yes", alpha=0.01)
+
+
+def test_bad_cells_are_counted_and_placed(mixed, in_parts):
+    frame = mixed[["yes", "size"]].astype({"size": str})
+    frame.loc[[1700, 2900], "size"] = "oops"
+    with in_parts(frame) as data, pytest.warns(ogive.DataWarning, match=r"2 \(.*data row 1701"):
+        ogive.fit(data, "yes", alpha=0.01)
+    with in_parts(frame) as data, pytest.raises(ogive.InputError, match="data row 1701"):
+        ogive.fit(data, "size", alpha=0.01)
+
+
+def test_a_dask_frames_predictions_are_lazy(mixed, client):
+    import dask.array as da
+    import dask.dataframe as dd
+
+    model, frame = ogive.fit(mixed, "kind", features=FEATURES, alpha=0.01), dd.from_pandas(mixed, 3)
+    labels = model.predict(frame)
+    assert isinstance(labels, da.Array)
+    np.testing.assert_array_equal(labels.compute(), model.predict(mixed))
+    np.testing.assert_allclose(model.predict_proba(frame).compute(), model.predict_proba(mixed))
+    pd.testing.assert_frame_equal(
+        model.predict_frame(frame).compute(), model.predict_frame(mixed), check_dtype=False
+    )
