@@ -114,3 +114,12 @@ print(ogive.__file__, probabilities(np.zeros((1, 1)))[0, 0])
     homes = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], blocked)
     assert run(code, PYTHONPATH=str(tmp_path), **homes) == f"{package / '__init__.py'} 0.5"
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_cached_kernels_load_without_numbas_array_library():
+    code = (
+        "import sys, ogive; ogive.fit({'x': [1.5, 2, 4, 3] * 9, 'y': [0, 1, 1, 0] * 9}, 'y');"
+        "print('numba.np.arrayobj' in sys.modules)"
+    )
+    runs = [subprocess.check_output([sys.executable, "-c", code], text=True) for _ in range(2)]
+    assert runs[1] == "False\n"

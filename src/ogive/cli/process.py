@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import LazyLoader, find_spec, module_from_spec
+from threading import Thread
 
 from ogive.cli import main
 
@@ -30,8 +31,11 @@ def _leave(codes: list[int]) -> None:
 @contextmanager
 def _quick_imports() -> Iterator[None]:
     gc.disable()  # imports make many objects and no garbage
+    import chardet
     import numpy
 
+    # Its first call unpacks its tables, which another core can do meanwhile.
+    Thread(target=chardet.detect, args=[b"a,b"], daemon=True).start()
     # SciPy's `from numpy import *` would load these, though nothing here uses them.
     for name in ("f2py", "testing", "polynomial"):
         spec = None if f"numpy.{name}" in sys.modules else find_spec(f"numpy.{name}")
@@ -39,6 +43,10 @@ def _quick_imports() -> Iterator[None]:
             spec.loader = LazyLoader(spec.loader)
             sys.modules[spec.name] = vars(numpy)[name] = module_from_spec(spec)
             spec.loader.exec_module(sys.modules[spec.name])
+    from numba.core import entrypoints
+
+    # Numba would search all installed packages for extensions, and import those it finds.
+    entrypoints._already_initialized = True
     yield
     gc.freeze()
     gc.enable()

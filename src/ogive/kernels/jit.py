@@ -9,7 +9,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.runtime import rtsys
 
 # A kernel contains the helpers it calls, so a change to any kernel source outdates all of them.
@@ -18,7 +18,16 @@ _SOURCES = hashlib.sha256(
 ).digest()
 
 
+class _Packing(CompileResultCacheImpl):
+    def reduce(self, cres: Any) -> tuple[Any, ...]:
+        # The last part lists the Python modules of every function that was compiled in, which may
+        # be other packages' Numba extensions. Loading imports them, though no kernel calls Python.
+        return (*super().reduce(cres)[:-1], ())
+
+
 class _Cache(FunctionCache):
+    _impl_class = _Packing
+
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._cache_file._source_stamp = (_SOURCES, os.environ.get("NUMBA_BOUNDSCHECK"))
