@@ -53,18 +53,18 @@ def fit_within_budget(path):
     return seconds, peak, json.loads(lines[0])
 
 
-def write_csv(path, size, chunk):
+def write_csv(path, size, chunk, decimals=None):
     import polars
 
     with open(path, "wb") as file:
         while file.tell() < size:
             polars.DataFrame(chunk()).write_csv(
-                file, include_header=not file.tell(), float_precision=6
+                file, include_header=not file.tell(), float_precision=decimals
             )
         os.fsync(file.fileno())
 
 
-def write_table(path, size):
+def write_table(path, size, decimals):
     random = np.random.default_rng(data.SEED)
     weights = random.standard_normal(COLUMNS) / 4
 
@@ -74,16 +74,15 @@ def write_table(path, size):
         y = (weights @ X + random.logistic(size=CHUNK) > 0).astype(int)
         return {f"x{j}": column for j, column in enumerate(X)} | {"y": y}
 
-    write_csv(path, size, chunk)
+    write_csv(path, size, chunk, decimals)
 
 
-@row("scale-disk")
-def from_disk():
+def from_disk(decimals):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
-        write_table(path, 4e8 * SHARE)
+        write_table(path, 4e8 * SHARE, decimals)
         tenth = min(fit_within_budget(path) for _ in range(2))  # the first may compile
-        write_table(path, 4e9 * SHARE)
+        write_table(path, 4e9 * SHARE, decimals)
         seconds, peak, report = fit_within_budget(path)
         peer = measured("-c", TABLE_EPOCH, path)[0]
     assert report["converged"]
@@ -91,8 +90,13 @@ def from_disk():
         f"{report['passes']:.1f} passes, peak {peak / 1e6:.0f} MB; "
         f"a tenth of the rows: {tenth[0]:.2f} s, {tenth[1] / 1e6:.0f} MB"
     )
-    work = f"{4 * SHARE:g} GB of CSV to the optimum, in 1 GB of memory"
+    digits = f"{decimals} decimals" if decimals else "all digits"
+    work = f"{4 * SHARE:g} GB of CSV ({digits}) to the optimum, in 1 GB of memory"
     return Result(work, 2, seconds, {"scikit-learn, one epoch of partial_fit": peer}, note=note)
+
+
+row("scale-disk-short")(lambda: from_disk(6))
+row("scale-disk-full")(lambda: from_disk(None))
 
 
 @row("scale-cluster")

@@ -75,6 +75,7 @@ def test_frames_with_a_level_and_a_class_in_one_partition(client):
     ours = ogive.LogisticRegression().fit(lazy.drop(columns="y"), lazy.y)
     theirs = ogive.LogisticRegression().fit(frame.drop(columns="y"), frame.y)
     assert_same(ours, theirs)
+    assert ours.score(lazy, lazy.y) == theirs.score(frame, frame.y)
     assert ours.classes_.tolist() == ["no", "odd", "yes"]
     np.testing.assert_allclose(
         ours.predict_proba(lazy).compute(), theirs.predict_proba(frame), atol=1e-5

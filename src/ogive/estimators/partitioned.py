@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.core.block import Block
+from ogive.core.device import on_host
 from ogive.core.loss import Loss
 from ogive.core.targets import (
     check_present,
@@ -22,7 +23,7 @@ from ogive.errors import InputError
 from ogive.estimators import inputs
 from ogive.sources.choice import check_no_device
 from ogive.sources.cluster import computed
-from ogive.sources.collections import aligned, known_lengths, lazy_rows, within_partition
+from ogive.sources.collections import aligned, is_dask, known_lengths, lazy_rows, within_partition
 from ogive.sources.parts import PartedSource, nothing
 
 
@@ -175,6 +176,11 @@ def _encode(
 def _weigh(loss: Loss, factors: np.ndarray, block: Block) -> tuple[Block, None]:
     targets, weights = reweighed(loss, block.targets, block.given_weights, factors)
     return Block(block.design, targets, weights, block.offset), None
+
+
+def at_hand(values: Any) -> Any:
+    """Values from a cluster or a device, in this process's memory."""
+    return values.compute() if is_dask(values) else on_host(values)
 
 
 def lazily(predict: Callable[[Any, Any], np.ndarray], like: np.ndarray, X: Any, offset: Any) -> Any:
