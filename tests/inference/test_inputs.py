@@ -347,3 +347,10 @@ def test_a_summary_in_a_formula_stays_that_of_the_fit(term):
     result, plain = ogive.infer(rows, f"y ~ {term}"), ogive.infer(rows, "y ~ x")
     pd.testing.assert_frame_equal(result.predict(rows[:2]), plain.predict(rows[:2]))
     assert result.marginal_effects(rows).estimate[0] == pytest.approx(plain.table().estimate[1])
+
+
+def test_predictions_keep_to_the_unit_of_the_fit():
+    result = ogive.infer({"x": [f"{x} lb" for x in range(1, 7)], "y": [2, 1, 5, 6, 9, 13]}, "y ~ x")
+    assert result.predict({"x": ["3 lb"]}).estimate[0] == result.predict({"x": [3]}).estimate[0]
+    with pytest.warns(ogive.DataWarning, match="'3 kg' in data row 1"):
+        assert np.isnan(result.predict({"x": ["3 kg"]}).estimate[0])

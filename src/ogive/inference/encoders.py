@@ -73,6 +73,7 @@ class FormulaEncoder:
     def __init__(self, text: str, context: Mapping[str, Any], options: ReadOptions) -> None:
         self.text, self._context, self._options = text, context, options
         self.roles: dict[str, Role] = {}
+        self._numbers: dict[str, Any] = {}
         self.day_first: dict[str, bool | None] = {}  # where it is known from other rows
         self.learns_levels = True  # if not, `read` only finds the usable rows and their values
         self.formula: Formula
@@ -142,7 +143,7 @@ class FormulaEncoder:
         for part in parts:
             labels |= {name: labels.get(name, True) and part.wants_labels for name in part.names}
         source.table.find(labels)
-        source.day_first = self.day_first
+        source.day_first, source.numbers = self.day_first, self._numbers
         variables = {
             name: source.read(name, self.roles.get(name, "labels" if only else None))
             for name, only in labels.items()

@@ -26,6 +26,9 @@ class Variables:
 
     def __init__(self, data: Any, wanted: Collection[str], options: ReadOptions) -> None:
         self.day_first: dict[str, bool | None] = {}
+        self.numbers: dict[
+            str, Number
+        ] = {}  # the unit and decimal mark that each was first read by
         self._series: dict[str, Any] = {}
         self.index = data.index if isinstance(data, pd.DataFrame) else None
         if self.index is None:
@@ -42,7 +45,7 @@ class Variables:
         table, order = self.table, self.day_first.get(name)
         if order is not None and table.options.day_first is None:
             table = replace(table, options=replace(table.options, day_first=order))
-        return _from_table(table, own, role)
+        return _from_table(table, own, role, self.numbers)
 
     def given(self, values: Any, name: str, role: Role = None) -> Values:
         """A column that came as an array. A Series of the frame's rows is matched by its index."""
@@ -68,21 +71,22 @@ class Variables:
             return series.to_numpy(np.float64)
         columns = read_table({name: series}).columns
         table = Table(columns, options=self.table.options, notes=self.notes)
-        return _from_table(table, next(iter(columns)), role)
+        return _from_table(table, next(iter(columns)), role, self.numbers)
 
 
 def _is(role: Role, *names: str) -> bool:
     return isinstance(role, str) and role in names
 
 
-def _from_table(table: Table, name: str, role: Role) -> Values:
+def _from_table(table: Table, name: str, role: Role, known: dict[str, Number]) -> Values:
     cells = table[name]
     if pa.types.is_nested(cells.type):
         raise InputError(f"column {quote(name)} must hold one number or label in each row")
     if role is None:
         role = _guess(table, name)
     if _is(role, "numbers"):
-        return as_number(table, name).parse(table)
+        number = known[name] = known.get(name) or as_number(table, name)
+        return number.parse(table)
     if _is(role, "dates"):
         return (as_date(table, name).parse(table) * 1e6).round().astype("M8[us]")
     labels = Category(name).parse(table)
