@@ -226,3 +226,19 @@ def test_an_exact_fit_of_targets_far_from_zero_is_converged(solver, mean):
     model = LinearRegression(solver=solver).fit(X, mean + X[:, 0])
     assert model.report_.converged
     np.testing.assert_allclose(model.coef_, [1, 0], atol=1e-15 * mean)
+
+
+def test_wide_sparse_rows_in_mixed_units_need_no_more_iterations_than_allowed():
+    random = np.random.default_rng(0)
+    columns = (12_000 * random.random(12_000) ** 3).astype(int)
+    X = scipy.sparse.csr_array(
+        (np.ones(12_000), (np.arange(400).repeat(30), columns)), (400, 12_000)
+    )
+    X, y = (
+        X @ scipy.sparse.diags_array(10 ** random.uniform(-2, 3, 12_000)),
+        random.normal(size=400),
+    )
+    model = LinearRegression(alpha=1e-5, fit_intercept=False).fit(X, y)
+    shares = np.linalg.solve((X @ X.T).toarray() + 400 * 1e-5 * np.eye(400), y)
+    assert model.report_.converged
+    np.testing.assert_allclose(model.coef_, X.T @ shares, atol=1e-5 * np.abs(model.coef_).max())

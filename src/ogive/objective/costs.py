@@ -10,6 +10,11 @@ _FLOPS, _CALL = 80, 5e4
 MAX_FACTOR = 8192  # the side of the largest matrix that is formed: 0.5 GB
 
 
+def wait_for(cost: float) -> float:
+    """The passes to spend before paying this cost: never so many that the iterations run out."""
+    return min(cost, 4000) if cost < float("inf") else cost
+
+
 class Costs:
     def __init__(self, objective: Objective) -> None:
         self.n_rows, self._stored = objective.census.n_rows, objective.census.n_stored

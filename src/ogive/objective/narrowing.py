@@ -21,16 +21,18 @@ _FOLD_FROM = 2048  # sparse columns; fewer fit the cache as they are
 _MAX_ROW_SPACE = 2500  # rows; beyond, X X' costs more than an iterative fit
 
 
-def narrowed(objective: Objective) -> Objective:
-    """The same problem in fewer columns, where that pays; else the objective itself."""
+def narrowed(objective: Objective, *, is_hard: bool = False) -> Objective:
+    """The same problem in fewer columns, where that pays; else the objective itself.
+
+    Sparse rows are worth making dense only with no penalty, or once the problem proves hard.
+    """
     block, n_rows = objective.whole.resident, objective.census.n_rows
     if block is None or objective.basis or objective.has_l1 or objective.n_columns < n_rows / 2:
         return objective
     design, factors = block.design, objective.factors[: objective.n_columns, 0]
-    is_dense = design.dense.size > design.n_stored
-    most_rows = _MAX_ROW_SPACE * (1 + objective.loss.is_squared)
+    pays = is_hard or not objective.alpha or design.dense.size > design.n_stored
     basis: RowSpace | Folding | None = None
-    if n_rows < min(objective.n_columns / 1.5, most_rows) and (is_dense or not objective.alpha):
+    if is_wide(objective) and pays:
         basis = RowSpace.of(objective, design.centred(objective.centre), factors)
     elif objective.n_columns - design.n_dense >= _FOLD_FROM and shared_factor(objective):
         basis = Folding.of(design, factors)
@@ -43,6 +45,13 @@ def narrowed(objective: Objective) -> Objective:
     )  # fmt: skip
     narrow.passes, narrow.whole = objective.passes + 2, objective.whole
     return narrow
+
+
+def is_wide(objective: Objective) -> bool:
+    """Whether the row space is both smaller than X, and small enough to form."""
+    most_rows = _MAX_ROW_SPACE * (1 + objective.loss.is_squared)
+    is_short = objective.census.n_rows < min(objective.n_columns / 1.5, most_rows)
+    return is_short and not objective.has_l1
 
 
 def shared_factor(objective: Objective) -> float:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ogive.objective.costs import Costs
+from ogive.objective.costs import Costs, wait_for
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective, Point
 from ogive.solvers import preconditioners
@@ -159,7 +159,7 @@ class _Standardised:
 
     def __init__(self, objective: Objective) -> None:
         self.objective, self.built_value = objective, math.inf
-        self.steps, self.interval = 0, max(Costs(objective).hessian(), 10)
+        self.steps, self.interval = 0, max(wait_for(Costs(objective).hessian()), 10)
         self.due = max(_PATIENCE + 2, self.interval)
         self.inverse: Inverse
 

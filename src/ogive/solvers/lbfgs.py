@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.core.memory import fits
 from ogive.kernels import secants
-from ogive.objective.costs import Costs
+from ogive.objective.costs import Costs, wait_for
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective, Point
 from ogive.solvers.loop import Proposal, Rule
@@ -59,7 +59,7 @@ class Secants:
 class QuasiNewton:
     def __init__(self, objective: Objective, costs: Costs) -> None:
         self.objective = objective
-        rungs = ladder(objective, costs)
+        rungs = [rung._replace(cost=wait_for(rung.cost)) for rung in ladder(objective, costs)]
         # With no penalty to bound the gap, a diagonal cannot be trusted to end the fit.
         budget = _AFFORDABLE * (1 if objective.fully_penalised else 4)
         first = min((rung for rung in rungs if rung.cost <= budget), key=lambda r: r.distrust)

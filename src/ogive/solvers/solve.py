@@ -9,7 +9,7 @@ from ogive.core.memory import require_bytes
 from ogive.core.parallel import serial_blas
 from ogive.errors import ConvergenceWarning, InputError
 from ogive.objective.costs import MAX_FACTOR, Costs
-from ogive.objective.narrowing import narrowed
+from ogive.objective.narrowing import RowSpace, is_wide, narrowed
 from ogive.objective.objective import Coefficients, Objective
 from ogive.solvers import dual, preconditioners, screening
 from ogive.solvers.gradient import solve_by_gradient
@@ -29,6 +29,8 @@ from ogive.solvers.report import (
 )
 from ogive.solvers.starts import Start, first_point, from_sample, good_start
 from ogive.solvers.stochastic import solve_stochastically
+
+_WIDE_PATIENCE = 1000  # iterations
 
 
 def _direct(objective: Objective, start: Start, trace: Trace) -> Ending:
@@ -145,7 +147,24 @@ def solve(
             raise InputError(f"solver={name!r} needs {solver.needs}; 'auto' serves every problem")
         require_bytes(8 * (size + solver.vectors * narrow.size), _describe(objective))
         theta = None if start is None else narrow.parameters(*start)
+        is_free = name == "auto" and settings.max_iter is None
+        if is_free and is_wide(objective) and not isinstance(narrow.basis, RowSpace):
+            return _run_wide(objective, narrow, theta, trace)
         return trace.conclude(narrow, solver.run(narrow, theta, trace))
+
+
+def _run_wide(objective: Objective, narrow: Objective, theta: Start, trace: Trace) -> Solution:
+    """A few sparse rows that prove hard are finished in their row space, where X is small."""
+    limit, trace.limit = trace.limit, _WIDE_PATIENCE
+    ending = SOLVERS[trace.solver].run(narrow, theta, trace)
+    if ending.outcome is not Outcome.OUT_OF_ITERATIONS:
+        return trace.conclude(narrow, ending)
+    small, theta = narrowed(objective, is_hard=True), ending.theta
+    if isinstance(small.basis, RowSpace):
+        small.passes += narrow.passes
+        narrow, theta = small, small.parameters(*narrow.coefficients(theta))
+    trace.limit, trace.solver = limit, _choice(narrow, True)
+    return trace.conclude(narrow, SOLVERS[trace.solver].run(narrow, theta, trace))
 
 
 def warn_unless_converged(report: Report) -> None:

@@ -11,7 +11,7 @@ from ogive.solvers.gap import Gap
 from ogive.solvers.gradient import BLOW_UP, close_gap, first_theta
 from ogive.solvers.methods import SGD
 from ogive.solvers.report import DEFAULT_TOL, Ending, Outcome, Trace
-from ogive.solvers.scaling import Layout, Sizes, greatest_curvature
+from ogive.solvers.scaling import Layout
 from ogive.solvers.walker import Walker
 from ogive.sources.memory import MemorySource
 
@@ -25,8 +25,10 @@ def solve_stochastically(objective: Objective, start: np.ndarray | None, trace: 
     assert isinstance(method, SGD)
     random = np.random.default_rng(trace.settings.seed)
     held_out = _HeldOut(objective, method, random) if method.validation else None
-    if trace.settings.max_iter is None:
-        trace.limit = _MAX_EPOCHS
+    most_steps, is_free = trace.limit, trace.settings.max_iter is None
+    may_finish_whole = is_free and method == SGD()
+    if is_free:
+        trace.limit = _MAX_EPOCHS // (4 if may_finish_whole else 1)
     training = held_out.training if held_out else objective
     gap = Gap(training, _PROMISE * (trace.settings.tol / DEFAULT_TOL) ** 2)
     theta = first_theta(training, start, method.scale)
@@ -34,14 +36,14 @@ def solve_stochastically(objective: Objective, start: np.ndarray | None, trace: 
         return gap.ending(training.at(theta), Outcome.OUT_OF_ITERATIONS)
     with np.errstate(over="ignore", invalid="ignore"):  # a step may be too large
         epochs = _Epochs(training, method, theta, gap, random)
-        if trace.settings.max_iter is None and start is None:
+        if is_free and start is None:
             epochs.shorten_first()
         point, outcome = _run(epochs, trace, held_out)
     if held_out:
         objective.passes += training.passes
-    elif method == SGD() and trace.settings.max_iter is None and outcome in _GAVE_UP:
+    elif may_finish_whole and outcome in _GAVE_UP:
         # A few rows outweigh the rest, so only a batch of all rows points downhill.
-        trace.solver, trace.limit = "gd", trace.iterations + _MAX_EPOCHS
+        trace.solver, trace.limit = "gd", most_steps
         return close_gap(gap, point, method, trace)
     return gap.ending(point, outcome)
 
@@ -90,7 +92,7 @@ class _Epochs:
         n_rows, width = len(walker.visited), walker.border.shape[1]
         self.is_tall = n_rows > 200 * objective.size
         every = max(n_rows // (50 * width + 2000), 1) if self.adaptive else 1
-        self._rescale(greatest_curvature(objective.loss), every)
+        self._rescale(None, every)
         self.step = walker.first_step(n_rows)
         is_null = method.scale and not theta[: objective.n_columns].any()
         self._first = theta
@@ -100,9 +102,8 @@ class _Epochs:
         self.since_best, self._gain, self._count = 0, math.inf, 0
         self._epochs = 0
 
-    def _rescale(self, curvatures: np.ndarray | float, every: int = 1) -> None:
-        sizes = Sizes.of(self.walker.block, curvatures, every)
-        self.objective.require_finite([sizes.gram.sum(), sizes.columns.sum()])
+    def _rescale(self, curvatures: np.ndarray | None, every: int = 1) -> None:
+        sizes = self.walker.measure(curvatures, every)
         self.objective.passes += 1 / every
         self._sampled = every > 1
         self.walker.rescale(sizes, 1e-4 if self._sampled else 1e-9)
@@ -151,9 +152,9 @@ class _Epochs:
         elif gain > 0.2 * self._gain:
             self.step = min(1.4 * self.step, 3 * walker.stable_step())
         self._gain = gain if gain > 0 else math.inf
-        walker.anchor_at(objective, point)
+        walker.anchor_at(point)
 
-    def _curvatures(self, point: Point) -> np.ndarray | float:
+    def _curvatures(self, point: Point) -> np.ndarray | None:
         """Each row's own, with a floor while rows may yet change sides.
 
         The floor sinks, or an outlier that is safely classified would shorten the steps for ever.
@@ -161,7 +162,7 @@ class _Epochs:
         objective, loss = self.objective, self.objective.loss
         block = objective.source.resident
         if loss.is_squared or not block:
-            return 1.0
+            return None
         rows = Block(block.design, block.targets, None, block.offset)
         bent = rows.second_order(loss, *objective.split(point.theta))
         own = bent.weights

@@ -15,7 +15,7 @@ from ogive.objective.objective import Coefficients, Objective
 from ogive.solvers.gradient import BLOW_UP, first_theta
 from ogive.solvers.methods import SGD
 from ogive.solvers.report import Outcome, Report, Settings, Solution, Step
-from ogive.solvers.scaling import Layout, Sizes, greatest_curvature
+from ogive.solvers.scaling import Layout, Sizes
 from ogive.solvers.walker import Walker
 
 _MEMORY = 30_000  # rows; the step that suits so many follows a drift and is not too noisy
@@ -172,8 +172,7 @@ def _resume(objective: Objective, method: SGD, stream: Stream) -> tuple[Walker, 
     layout = stream.layout or Layout(block, objective.intercept, method.scale)
     walker = Walker(objective, block, method, layout)
     walker.batch_size = method.batch_size or stream.batch_size or walker.batch_size
-    sizes = own = Sizes.of(walker.block, greatest_curvature(objective.loss))
-    objective.require_finite([sizes.gram.sum(), sizes.columns.sum()])
+    sizes = own = walker.measure()
     if stream.sizes:
         sizes = sizes.plus(stream.sizes)
     else:  # the steps of an earlier fit count as if they had been taken here

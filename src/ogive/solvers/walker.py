@@ -11,7 +11,7 @@ from ogive.kernels import stochastic as kernels
 from ogive.kernels.stochastic import COEF, RATE, SHARE
 from ogive.objective.objective import Coefficients, Objective, Point
 from ogive.solvers.methods import SGD
-from ogive.solvers.scaling import Layout, Sizes, plain_rates, scaled_rates
+from ogive.solvers.scaling import Layout, Sizes, greatest_curvature, plain_rates, scaled_rates
 
 _NO_ROWS = storage.pack([], [], np.empty(0, np.uint32), np.empty(0), 0)
 _WORK_A_CALL = 4e8  # Ctrl-C waits for a kernel to return
@@ -24,6 +24,7 @@ class Walker:
 
     def __init__(self, objective: Objective, block: Block, method: SGD, layout: Layout) -> None:
         self.method, self.layout, self.loss = method, layout, objective.loss
+        self.objective, self.decay = objective, _DECAY * (method.schedule == "decaying")
         self.block = block = layout.arrange(block)
         design, outputs = block.design, objective.shape[1]
         weighted = block.given_weights is not None
@@ -44,6 +45,13 @@ class Walker:
         self.n_sparse, self.batches, self.averaged = len(self.table), 0, 0.0
         self.anchor = kernels.Anchor(np.empty((0, outputs)), *np.zeros((2, *self.border.shape)))
         self.batch_size = method.batch_size or _batch_size(design)
+
+    def measure(self, curvatures: np.ndarray | None = None, every: int = 1) -> Sizes:
+        """With no `curvatures`, each row has the greatest that its loss allows."""
+        bends = greatest_curvature(self.loss) if curvatures is None else curvatures
+        sizes = Sizes.of(self.block, bends, every)
+        self.objective.require_finite([sizes.gram.sum(), sizes.columns.sum()])
+        return sizes
 
     def rescale(self, sizes: Sizes, doubt: float, walked: Sizes | None = None) -> None:
         border_penalty, penalty = (np.where(p < math.inf, p, 0) for p in self.penalties)
@@ -90,8 +98,7 @@ class Walker:
         length = size * math.ceil(len(order) / size / max(calls, 1))
         for start in range(0, len(order), length):
             part = order[start : start + length]
-            decay = _DECAY * (method.schedule == "decaying")
-            pace = kernels.Pace(float(step), decay, size, self.batches, guarded)
+            pace = kernels.Pace(float(step), self.decay, size, self.batches, guarded)
             self.averaged += kernels.walk(
                 self.loss.code, self.rows, self.model, self.anchor, pace, part, batch
             )
@@ -107,8 +114,7 @@ class Walker:
         )  # fmt: skip
 
     def last_step(self, step: float) -> float:
-        decay = _DECAY * (self.method.schedule == "decaying")
-        return step / math.sqrt(1 + decay * (self.batches - 1))
+        return step / math.sqrt(1 + self.decay * (self.batches - 1))
 
     def move_to(self, coef: np.ndarray, intercept: np.ndarray) -> None:
         layout, border = self.layout, self.layout.border_of(coef)
@@ -116,9 +122,10 @@ class Walker:
         self.table[:, COEF : COEF + len(intercept)] = coef[layout.n_dense :]
         self.table[layout.lifted, COEF:] = 0
 
-    def anchor_at(self, objective: Objective, point: Point) -> None:
+    def anchor_at(self, point: Point) -> None:
         """Go to a point, and from there on let batches estimate only the change in its gradient."""
-        layout, coef = self.layout, point.theta[: objective.n_columns]
+        objective, layout = self.objective, self.layout
+        coef = point.theta[: objective.n_columns]
         self.move_to(*objective.uncentred(point.theta))
         assert objective.source.resident
         scores = objective.source.resident.scores(*objective.split(point.theta))
