@@ -107,6 +107,17 @@ def _fit_flags(fit: ArgumentParser) -> None:
         "--groups", metavar="COLUMN", help="rows that share a value are held out together"
     )
 
+    text = fit.add_argument_group("text (each follows from the data unless it is given)")
+    text.add_argument("--ngrams", type=int, metavar="N", help="the longest run of words")
+    text.add_argument(
+        "--char-ngrams", type=int, metavar="N", help="the longest run of characters; 0 for none"
+    )
+    text.add_argument("--weighting", choices=["tfidf", "tfidf-nb", "nb", "binary", "count"])
+    text.add_argument("--min-df", type=_count, metavar="N", help="rows that must have an n-gram")
+    text.add_argument(
+        "--text-scale", type=float, metavar="S", help="the size of text beside other columns"
+    )
+
     model = fit.add_argument_group("model")
     model.add_argument(
         "--loss", choices=["squared", "logistic", "softmax"], help="default: by the target"

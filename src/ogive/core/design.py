@@ -59,7 +59,8 @@ class Design:
         Column c of `codes` stands for levels[c] indicator columns, and -1 for none of them.
         `repeats=False` skips the search for duplicate sparse entries, which only fitting minds.
         """
-        rows = storage.sparse_rows(sparse, repeats) if sparse is not None else None
+        is_packed = sparse is None or isinstance(sparse, SparseRows)
+        rows = sparse if is_packed else storage.sparse_rows(sparse, repeats)
         if codes is not None and codes.shape[1]:
             coded = storage.coded_rows(codes, levels)
             rows = storage.side_by_side(rows, coded) if rows else coded

@@ -18,7 +18,7 @@ class Block:
     """One column's features for some rows. They are numbered dense, then sparse, then codes."""
 
     dense: list[np.ndarray] = field(default_factory=list)
-    sparse: Any = None  # a SciPy CSR matrix
+    sparse: Any = None  # a SciPy CSR matrix, or text's Rows
     codes: list[np.ndarray] = field(default_factory=list)  # int32; -1 is no level
 
 
@@ -48,6 +48,11 @@ class Column:
 
     def encode(self, values: Any) -> Block:
         raise NotImplementedError
+
+    def learn(self, values: Any, weights: np.ndarray | None) -> tuple["Column", Block]:
+        """`scan`, `freeze` and `encode`, where one batch is all the rows."""
+        column = self.freeze(self.scan(values, weights))
+        return column, Block() if isinstance(column, Ignored) else column.encode(values)
 
     def read(self, table: Table) -> Block:
         """Encode rows that the column has not learned from."""

@@ -12,13 +12,15 @@ from ogive.encode.column import Block, Column, Ignored
 from ogive.encode.date import Date
 from ogive.encode.number import Number
 from ogive.encode.sparse import Sparse
+from ogive.encode.text.column import Text
+from ogive.encode.text.rows import Rows
 from ogive.read.table import Table
 
 if TYPE_CHECKING:
     from ogive.core.design import Design
 
 ROLES: dict[str, type[Column]] = {
-    kind.role: kind for kind in (Ignored, Number, Category, Date, Sparse)
+    kind.role: kind for kind in (Ignored, Number, Category, Date, Sparse, Text)
 }
 
 
@@ -56,11 +58,10 @@ class Encoder:
 
     def learn(self, table: Table, weights: np.ndarray | None) -> tuple["Encoder", list[Block]]:
         """The frozen encoder and the table's blocks, with each cell parsed once."""
-        parsed = self.parse(table)
-        encoder = self.freeze(self.scan(parsed, weights))
-        values = dict(zip(self.names, parsed, strict=True))
-        del parsed
-        return encoder, [column.encode(values.pop(column.name)) for column in encoder.used]
+        parsed = self.parse(table)[::-1]
+        learned = {column.name: column.learn(parsed.pop(), weights) for column in self.used}
+        encoder = Encoder([learned.get(column.name, [column])[0] for column in self.columns])
+        return encoder, [learned[name][1] for name in encoder.names]
 
     def read(self, table: Table) -> list[Block]:
         """A block for each used column, which is found by name."""
@@ -69,6 +70,7 @@ class Encoder:
 
     def design(self, blocks: list[Block]) -> "Design":
         from ogive.core.design import Design
+        from ogive.core.storage import pack
 
         dense = [part for block in blocks for part in block.dense]
         sparse = [block.sparse for block in blocks if block.sparse is not None]
@@ -76,7 +78,9 @@ class Encoder:
         if len(sparse) > 1:
             from scipy.sparse import hstack
 
-            sparse = [hstack(sparse, "csr")]
+            sparse = [hstack([part.tocsr() for part in sparse], "csr")]
+        elif sparse and isinstance(rows := sparse[0], Rows):
+            sparse = [pack(rows.indptr[:-1], rows.indptr[1:], *rows[1:])]
         return Design.of(
             dense=np.array(dense, np.float64).T if dense else None,
             sparse=sparse[0] if sparse else None,

@@ -22,6 +22,8 @@ from ogive.encode.kinds import (
 )
 from ogive.encode.number import Number
 from ogive.encode.sparse import Sparse, is_sparse
+from ogive.encode.text.column import Text
+from ogive.encode.text.recipe import Recipe
 from ogive.errors import InputError
 from ogive.read import arrow
 from ogive.read.cells import spell
@@ -29,7 +31,7 @@ from ogive.read.dates import read_date_number
 from ogive.read.numbers import parse_numbers
 from ogive.read.table import Table
 
-ROW_ID, FREE_TEXT = "a row id", "free text, which is not fitted yet"
+ROW_ID = "a row id"
 UNIQUE_SHARE = 0.95
 
 # Matched against a name's words, in lower case and joined by spaces.
@@ -64,7 +66,9 @@ class Choices:
     text: Sequence[str] = ()
 
 
-def assign_roles(table: Table, choices: Choices, reserved: Collection[str]) -> list[Column]:
+def assign_roles(
+    table: Table, choices: Choices, reserved: Collection[str], recipe: Recipe | None = None
+) -> list[Column]:
     """An unfrozen column for each that is not `reserved`. The table may be a sample of the rows."""
     chosen: dict[str, str] = {}
     for option in fields(choices):
@@ -87,19 +91,15 @@ def assign_roles(table: Table, choices: Choices, reserved: Collection[str]) -> l
             columns.append(_guess(table, name, needed=bool(choice) or len(names) == 1))
         else:
             columns.append(_as_asked(table, name, str(choice)))
-    return columns
+    return [c.planned(table, recipe or Recipe()) if isinstance(c, Text) else c for c in columns]
 
 
 def _as_asked(table: Table, name: str, choice: str) -> Column:
     if choice == "text":
-        return _text(name)
+        return Text(name)
     if choice == "categorical":
         return Category(name)
     return as_number(table, name) if choice == "numeric" else as_date(table, name)
-
-
-def _text(name: str) -> Column:
-    return Ignored(name, FREE_TEXT)
 
 
 def _guess(table: Table, name: str, needed: bool) -> Column:
@@ -115,7 +115,7 @@ def _guess(table: Table, name: str, needed: bool) -> Column:
         return _guess_number(table, column, words, needed)
     if isinstance(column, Category) and arrow.is_text(cells):
         if _is_prose(cells, words, needed):
-            return _text(name)
+            return Text(name)
         if not needed and is_unique(table, name):
             return Ignored(name, column.reason or ROW_ID)
     return column

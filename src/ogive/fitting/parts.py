@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from operator import add as plus
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from ogive.core.loss import Loss
 from ogive.core.targets import class_factors, class_totals, reweighed
 from ogive.encode.encoder import Encoder
 from ogive.encode.target import Target
+from ogive.encode.text.column import Text
+from ogive.encode.text.weighting import ColumnStatistics
 from ogive.errors import InputError
 from ogive.fitting.problem import Fitted, Found, Penalty, coded_weights, settle, spreads_from
 from ogive.fitting.rows import Asked, check_usable
@@ -39,9 +42,10 @@ def fit_parts(
     rows = _Rows(scanned, asked, class_weight)
     counts, notes, sample = scanned.counts, scanned.notes, scanned.sample
     found = None
-    if is_tuned and asked.groups:
+    if is_tuned and (asked.groups or rows.texts):  # text is weighted by the training rows alone
         found = _tuned_apart(rows, _last_lot(asked, sample, counts["rows"]), penalty, settings)
-    encoder, source, moments = rows.source()
+    encoder = rows.weighted(_Side())
+    source, moments = rows.source(encoder)
     alpha = found.alpha if found else 0.0 if is_tuned else penalty.alpha
     objective = Objective(source, rows.loss, alpha, l1_ratio=penalty.l1_ratio)
     if found:
@@ -76,15 +80,24 @@ class _Rows:
         )
         self.encoder = scanned.encoder.freeze(scanned.scans)
         check_usable(self.encoder)
+        self.texts = [column for column in self.encoder.used if isinstance(column, Text)]
         totals = self.parts.fold(partial(_totals, target, self.loss))
         self.baseline = totals[1:] / totals[0] if self.loss.is_squared else totals / totals.sum()
         self.factors = None
         if class_weight is not None:
             self.factors = class_factors(class_weight, np.arange(len(totals)), totals)
 
-    def source(self, side: _Side | None = None) -> tuple[Encoder, PartedSource, Any]:
+    def weighted(self, side: _Side) -> Encoder:
+        """The encoder, with its text weighted by the rows of one side."""
+        columns = {column.name: column for column in self.encoder.columns}
+        for column in self.texts:
+            statistics = self.parts.fold(partial(_statistics, column, self.target, side), plus)
+            columns[column.name] = column.weighted(statistics, self.target)
+            self.counts["passes"] += 1
+        return Encoder(list(columns.values()))
+
+    def source(self, encoder: Encoder, side: _Side | None = None) -> tuple[PartedSource, Any]:
         """Blocks of one side or, last, of all rows."""
-        encoder = self.encoder
         # Each block returns a sum for every weight, so many weights need long blocks.
         each = self.counts["rows"] * len(encoder.used) / len(self.parts)
         count = int(min(10 * encoder.width * self.loss.n_outputs, _LARGEST_BLOCK) / each)
@@ -95,7 +108,7 @@ class _Rows:
         self.counts["passes"] += 1
         source = PartedSource(blocks, self.counts)
         source.longest_row = longest**0.5
-        return encoder, source, moments
+        return source, moments
 
 
 def _last_lot(asked: Asked, sample: Any, n_rows: int) -> float:
@@ -109,7 +122,9 @@ def _last_lot(asked: Asked, sample: Any, n_rows: int) -> float:
 
 
 def _tuned_apart(rows: _Rows, last_lot: float, penalty: Penalty, settings: Settings) -> Found:
-    training, held = rows.source(_Side(low=last_lot))[1], rows.source(_Side(high=last_lot))[1]
+    sides = _Side(low=last_lot), _Side(high=last_lot)
+    encoder = rows.weighted(sides[0])
+    training, held = (rows.source(encoder, side)[0] for side in sides)
     objectives = [Objective(training, rows.loss, l1_ratio=penalty.l1_ratio)]
     found = settle(objectives[0], True, replace(ROUGH, seed=settings.seed), list, validation=held)
     share = objectives[0].census.n_rows / rows.counts["rows"]
@@ -128,6 +143,15 @@ def _totals(target: Target, loss: Loss, part: Parsed) -> np.ndarray:
         return class_totals(loss, truth, part.weights)
     weights = np.ones(len(truth)) if part.weights is None else part.weights
     return np.r_[weights.sum(), weights @ truth]
+
+
+def _statistics(column: Text, target: Target, side: _Side, part: Parsed) -> ColumnStatistics:
+    truth = target.encode(part.target)
+    weights = np.ones(len(truth)) if part.weights is None else part.weights
+    if part.lots is not None:
+        weights = weights * (part.lots > side.low)
+    counts = column.encode(part.values[column.name]).sparse
+    return column.statistics(counts, target, truth, weights)
 
 
 def _block(

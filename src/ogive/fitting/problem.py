@@ -1,7 +1,8 @@
 """Encoded rows as a problem for the engine, and its solution."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ class Found(NamedTuple):
     alpha: float
     score: dict[str, float] | None = None
     score_method: str = ""
+    choice: int = 0  # among the recipes
 
 
 class Fitted(NamedTuple):
@@ -95,12 +97,23 @@ def optimise(
     groups: np.ndarray | None,
     names: Callable[[], list[str]],
     device: Any = None,
+    recipes: Sequence[Callable[[np.ndarray | None], Design]] = (),
 ) -> Found:
+    """`recipes` are designs to tune among, each built from a mask of rows or from all (None)."""
     tuned = penalty.alpha == "auto"
     alpha = 0.0 if tuned else penalty.alpha
-    source = source_of(moved(problem.block, device, problem.loss.n_outputs))
-    objective = Objective(source, problem.loss, alpha, l1_ratio=penalty.l1_ratio)
-    return settle(objective, tuned, settings, names, groups=groups)
+
+    def objective_of(block: Block) -> Objective:
+        source = source_of(moved(block, device, problem.loss.n_outputs))
+        return Objective(source, problem.loss, alpha, l1_ratio=penalty.l1_ratio)
+
+    def candidate(recipe: Callable[..., Design], weights: np.ndarray | None) -> Objective:
+        design = recipe(None if weights is None else weights > 0)
+        return objective_of(problem.block.with_design(design))
+
+    candidates = [partial(candidate, recipe) for recipe in recipes]
+    objective = objective_of(problem.block)
+    return settle(objective, tuned, settings, names, groups=groups, candidates=candidates)
 
 
 def settle(
@@ -112,7 +125,7 @@ def settle(
         return Found(with_culprits(objective, solve(objective, settings), names), objective.alpha)
     best = tune(objective, settings, **tuning)
     held = best.held_out
-    return Found(best.solution, best.alpha, _beside_baseline(held), held.method)
+    return Found(best.solution, best.alpha, _beside_baseline(held), held.method, best.choice)
 
 
 def _beside_baseline(held: HeldOut) -> dict[str, float]:

@@ -9,6 +9,7 @@ from ogive.encode.category import Labels, Lookup, group_levels
 from ogive.encode.encoder import Encoder
 from ogive.encode.roles import Choices
 from ogive.encode.target import Target
+from ogive.encode.text.recipe import Recipe
 from ogive.errors import InputError
 from ogive.read import arrow
 from ogive.read.numbers import row_weights
@@ -26,6 +27,7 @@ class Asked(NamedTuple):
     choices: Choices
     share: float
     seed: int
+    recipe: Recipe
 
     @property
     def reserved(self) -> list[str]:

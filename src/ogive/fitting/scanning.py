@@ -134,7 +134,7 @@ def _plan(asked: Asked, rows: Table, labels: Counter[Any]) -> _Plan:
         gaps -= {"na"}
     if len(known := np.flatnonzero(_is_known(values, gaps))) >= min(len(rows), 100):
         rows = rows.take(known)
-    columns = assign_roles(rows, asked.choices, asked.reserved)
+    columns = assign_roles(rows, asked.choices, asked.reserved, asked.recipe)
     return _Plan(Encoder(columns), target, gaps)
 
 

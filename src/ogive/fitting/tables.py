@@ -11,9 +11,11 @@ from ogive.core import parallel
 from ogive.core.validate import check_number
 from ogive.encode.encoder import Encoder
 from ogive.encode.roles import Choices, assign_roles
+from ogive.encode.text.recipe import Recipe
 from ogive.errors import InputError
 from ogive.fitting.problem import Fitted, Penalty, baseline_of, make_problem, optimise, spreads_from
 from ogive.fitting.rows import Asked, check_usable, hold_out, labelled_rows
+from ogive.fitting.text import SCALES, Counted
 from ogive.model.judging import evaluate
 from ogive.model.model import Model, Report
 from ogive.read.formats import LIBSVM_FEATURES, LIBSVM_TARGET
@@ -40,6 +42,11 @@ def fit(
     categorical: Names = None,
     dates: Names = None,
     text: Names = None,
+    ngrams: int | None = None,
+    char_ngrams: int | None = None,
+    weighting: str | None = None,
+    min_df: int | None = None,
+    text_scale: float | None = None,
     weight: str | None = None,
     class_weight: str | Mapping[Any, float] | None = None,
     offset: str | None = None,
@@ -66,6 +73,9 @@ def fit(
     data, or a share of the rows to hold out, to score the model on. `decimal`, `day_first` and
     `encoding` settle what a file leaves open. `device="cuda"` fits on a GPU.
 
+    Text becomes runs of up to `ngrams` words and `char_ngrams` characters that are in `min_df`
+    rows, with a `weighting` and a `text_scale`. Each follows from the data unless it is given.
+
     Rows that do not fit in `memory` (such as "1GB"; by default, what is free) go through the
     disk. Those of a Dask frame, or of files with a `scheduler`'s address, stay on the workers.
     """
@@ -78,6 +88,7 @@ def fit(
         raise InputError(f"seed must be a whole number from 0 up, not {seed!r}")
     check_device(device)
     choices = Choices(*map(_names, (features, ignore, numeric, categorical, dates, text)))
+    recipe = Recipe(ngrams, char_ngrams, weighting, min_df, text_scale)
     reading: dict[str, Any] = {"decimal": decimal, "day_first": day_first, "encoding": encoding}
     is_share = isinstance(validation, numbers.Real)
     if is_share and not 0 < validation < 1:
@@ -97,7 +108,7 @@ def fit(
         if loss is None and table.find(choices.categorical).count(target):
             loss = "softmax"
         share = float(validation) if is_share else 0.0
-        asked = Asked(target, loss, weight, offset, groups, choices, share, int(seed))
+        asked = Asked(target, loss, weight, offset, groups, choices, share, int(seed), recipe)
         if isinstance(rows, Table):
             fitted = _fit_table(rows, asked, class_weight, penalty, settings, device)
         else:
@@ -135,13 +146,16 @@ def _fit_table(
     rows, held = labelled_rows(table, asked.target, asked.loss, asked.weight, asked.groups), None
     if asked.share:
         rows, held = hold_out(rows, asked.share, asked.seed)
-    columns = assign_roles(rows.table, asked.choices, asked.reserved)
+    columns = assign_roles(rows.table, asked.choices, asked.reserved, asked.recipe)
     encoder, blocks = Encoder(columns).learn(rows.table, rows.weights)
     check_usable(encoder)
-    problem = make_problem(encoder.design(blocks), rows, class_weight, asked.offset)
+    counted = Counted(encoder, blocks, rows)
     del blocks
-    found = optimise(problem, penalty, settings, rows.groups, encoder.owners, device)
-    spreads = spreads_from(problem.block.design.moments(problem.block.weights[:, None]))
+    problem = make_problem(counted.final(SCALES[0])[1], rows, class_weight, asked.offset)
+    recipes = counted.recipes()
+    found = optimise(problem, penalty, settings, rows.groups, encoder.owners, device, recipes)
+    encoder, design = counted.final(SCALES[found.choice])
+    spreads = spreads_from(design.moments(problem.block.weights[:, None]))
     counts = {"rows": len(rows.table), "without target": rows.without_target}
     baseline = baseline_of(rows)
     return Fitted(encoder, rows.target, found, spreads, baseline, counts, table.notes, held)

@@ -12,7 +12,8 @@ from ogive.encode.text.encoder import TextEncoder
 from ogive.encode.text.rows import Rows, stack, tally
 from ogive.encode.text.tokens import Analyzer
 from ogive.encode.text.vocabulary import Ngrams, Vocabulary, positions
-from ogive.kernels.text.rows import LEVEL_BITS, pack_levels
+from ogive.kernels.jit import frozen
+from ogive.kernels.text.rows import LEVEL_BITS, add_frequencies, pack_levels
 
 
 class Census:
@@ -27,9 +28,14 @@ class Census:
         self.frequencies = [np.zeros(0, np.int64) for _ in self.ngrams.levels]
 
     @classmethod
-    def of(cls, analyzer: Analyzer, documents: Any) -> "Census":
-        """The census of a batch. No counts are kept."""
-        return _take(analyzer, blocks(documents, tokenised=analyzer.unit == "given"))[0]
+    def of(cls, analyzer: Analyzer, documents: Any, repeats: np.ndarray | None = None) -> "Census":
+        """The census of a batch, with each document counted once or `repeats` times."""
+        return _take(analyzer, blocks(documents, tokenised=analyzer.unit == "given"), repeats)[0]
+
+    def __add__(self, other: "Census") -> "Census":
+        """`merge`, for scans. It works in place: a copy for each batch would be quadratic."""
+        self.merge(other)
+        return self
 
     def merge(self, other: "Census") -> list[np.ndarray]:
         """Add a later batch's census. Returns, for each level, what its ids are here."""
@@ -97,9 +103,19 @@ class Census:
         self.frequencies = np.split(frequencies.astype(np.int64), offsets[1:-1])
         return counts
 
+    def _recount(self, counts: list[Rows], repeats: np.ndarray) -> np.ndarray:
+        """Count the scanned rows by the first of `repeats`. Returns those that are left."""
+        ends = np.cumsum([level.size for level in self.frequencies])
+        sums = np.zeros(ends[-1])
+        for rows in counts:
+            own, repeats = frozen(repeats[: rows.height]), repeats[rows.height :]
+            add_frequencies(*rows[:2], np.arange(rows.height), own, sums)
+        self.frequencies = np.split(sums.astype(np.int64), ends[:-1])
+        return repeats
+
 
 def _take(
-    analyzer: Analyzer, pieces: Sequence[Block]
+    analyzer: Analyzer, pieces: Sequence[Block], repeats: np.ndarray | None
 ) -> tuple[Census, list[list[Rows]], list[list[Any]]]:
     """Each thread scans a run of blocks. Returns the census, and each run's counts and id maps."""
     runs = min(thread_count(), len(pieces))
@@ -108,6 +124,9 @@ def _take(
     counts = map_ordered(
         lambda run: censuses[run]._scan(pieces[edges[run] : edges[run + 1]]), range(runs)
     )
+    if repeats is not None:
+        for run in range(runs):
+            repeats = censuses[run]._recount(counts[run], repeats)
     census = censuses.pop(0)
     maps: list[list[Any]] = [[slice(table.size) for table in census.ngrams.levels]]
     while censuses:
@@ -116,9 +135,9 @@ def _take(
 
 
 def _learn_part(
-    analyzer: Analyzer, pieces: Sequence[Block], *limits: Any
+    analyzer: Analyzer, pieces: Sequence[Block], repeats: np.ndarray | None, *limits: Any
 ) -> tuple[Vocabulary, list[Rows]]:
-    census, counts, maps = _take(analyzer, pieces)
+    census, counts, maps = _take(analyzer, pieces, repeats)
     chosen = census._choose(*limits)
     firsts = np.cumsum([0, *map(len, chosen)]).tolist()
     sizes = [table.size for table in census.ngrams.levels]
@@ -143,9 +162,13 @@ def count_and_learn(
     min_df: float = 1,
     max_df: float = np.inf,
     max_features: int | None = None,
+    repeats: np.ndarray | None = None,
 ) -> tuple[TextEncoder, Rows]:
     """An encoder learnt from the documents, and their counts. Limits apply to each analyzer."""
     pieces = blocks(documents, tokenised=analyzers[0].unit == "given")
-    parts = [_learn_part(analyzer, pieces, min_df, max_df, max_features) for analyzer in analyzers]
+    parts = [
+        _learn_part(analyzer, pieces, repeats, min_df, max_df, max_features)
+        for analyzer in analyzers
+    ]
     vocabularies, counts = zip(*parts, strict=True)
     return TextEncoder(vocabularies), stack(list(zip(*counts, strict=True)), dtype, sort)

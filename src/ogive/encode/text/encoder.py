@@ -65,7 +65,7 @@ class TextEncoder:
             counts.append(tally(part.ids(tokens), tokens.bounds, layout, part.width))
         return counts
 
-    def count_one(self, document: str) -> Rows:
+    def count_one(self, document: str, dtype: Any = np.float64) -> Rows:
         """`count([document])` with no threads and few arrays, for one short string at a time."""
         data = document.encode("utf-8", "surrogatepass")
         parts = self.count_block(Utf8(np.frombuffer(data, np.uint8), np.array([0, len(data)])))
@@ -74,7 +74,7 @@ class TextEncoder:
             indptr = indptr + part.indptr
             indices = np.concatenate((indices, part.indices + width))
             counts, width = np.concatenate((counts, part.data)), width + part.width
-        return Rows(indptr, indices, counts.astype(np.float64), width)
+        return Rows(indptr, indices, counts.astype(dtype), width)
 
     def names(self, columns: Any = None) -> np.ndarray:
         """The readable names of the given columns, or of all."""

@@ -48,6 +48,14 @@ class ColumnStatistics:
 
         return cls(np.array(map_ordered(add, range(classes))), frequencies)
 
+    @classmethod
+    def of_shares(cls, counts: Rows, shares: np.ndarray, weights: np.ndarray) -> "ColumnStatistics":
+        """Of two classes, where each row belongs to the second by a share from 0 to 1."""
+        sides = map_ordered(
+            lambda w: cls.of(counts, weights=w), [weights * (1 - shares), weights * shares]
+        )
+        return cls(np.hstack([s.totals for s in sides]), np.vstack([s.frequencies for s in sides]))
+
     def __add__(self, other: "ColumnStatistics") -> "ColumnStatistics":
         return ColumnStatistics(self.totals + other.totals, self.frequencies + other.frequencies)
 
@@ -76,17 +84,19 @@ class ColumnStatistics:
 
 
 class Weighting:
-    """value = term(count) * scales[column], then unit length within each part of a row.
+    """value = term(count) * scales[column], then a fixed `length` within each part of a row.
 
     No `scales` means 1 throughout, and no `part_ends` (see `TextEncoder`) no normalisation.
     """
 
-    def __init__(self, term: Term = "count", scales: Any = (), part_ends: Any = ()) -> None:
-        self.term = term
+    def __init__(
+        self, term: Term = "count", scales: Any = (), part_ends: Any = (), length: float = 1.0
+    ) -> None:
+        self.term, self.length = term, float(length)
         self.scales, self.part_ends = frozen(scales, np.float64), frozen(part_ends, np.int64)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Weighting, (self.term, self.scales, self.part_ends)
+        return Weighting, (self.term, self.scales, self.part_ends, self.length)
 
     def apply(self, counts: Rows, out: np.ndarray | None = None) -> Rows:
         """Rows that share the structure of `counts`. `out` may be `counts.data` itself."""
@@ -94,7 +104,16 @@ class Weighting:
         values = np.empty_like(data) if out is None else out
         if self.scales.size not in (0, width) or values.shape != data.shape:
             raise InputError("the weighting was made for counts of another shape")
-        rest = indices, data, _TERMS[self.term], self.scales, self.part_ends, _LOGS, values
+        rest = (
+            indices,
+            data,
+            _TERMS[self.term],
+            self.scales,
+            self.part_ends,
+            self.length,
+            _LOGS,
+            values,
+        )
         if data.size <= TASK_ENTRIES:
             kernels.weigh(indptr, *rest)
         else:

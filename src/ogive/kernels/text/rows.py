@@ -157,10 +157,11 @@ def weigh(
     term: int,
     scales: np.ndarray,
     part_ends: np.ndarray,
+    length: float,
     logs: np.ndarray,
     values: np.ndarray,
 ) -> None:
-    """values = term(counts) * scales (if any), at unit length within each of the parts (if any).
+    """values = term(counts) * scales (if any), at `length` within each of the parts (if any).
 
     A row holds its parts in order. `logs` holds 1 + log(count) for small counts.
     """
@@ -179,6 +180,6 @@ def weigh(
                 squares += value * value
                 at += uint64(1)
             if part_ends.size and squares > 0.0:
-                shrink = 1.0 / math.sqrt(squares)
+                shrink = length / math.sqrt(squares)
                 for entry in range(begin, at):
                     values[entry] *= shrink

@@ -1,0 +1,158 @@
+"""Free text as a column of a table: weighted counts of n-grams, at a fixed length in each row."""
+
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ogive.encode.column import Block, Column, Ignored, Terms
+from ogive.encode.kinds import sample
+from ogive.encode.target import Target
+from ogive.encode.text.census import Census, count_and_learn
+from ogive.encode.text.documents import is_missing
+from ogive.encode.text.encoder import TextEncoder
+from ogive.encode.text.recipe import TERMS, Recipe
+from ogive.encode.text.rows import Rows
+from ogive.encode.text.weighting import ColumnStatistics, Weighting
+from ogive.errors import InputError
+from ogive.read import arrow
+from ogive.read.cells import MISSING
+from ogive.read.table import Table
+
+_GAPS = MISSING - {"", "?"}  # what programs write for no text; "?" is a message
+_LONGEST_GAP = max(map(len, _GAPS))
+
+
+def repeats(weights: np.ndarray | None, size: int) -> np.ndarray:
+    """How many documents each row counts as: a fraction of a row still shows its words."""
+    return np.ones(size) if weights is None else np.minimum(np.ceil(weights), 2.0**31)
+
+
+@dataclass
+class Text(Column):
+    """`freeze` settles the n-grams and leaves their counts unweighted. To finish, add up the
+    `statistics` of each batch's counts, and pass them to `weighted`."""
+
+    role = "text"
+    recipe: Recipe = field(default_factory=Recipe)
+    counter: Any = None  # a TextEncoder
+    factors: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
+
+    def planned(self, table: Table, recipe: Recipe) -> Self:
+        """With the n-grams that suit the table's cells, which may be a sample."""
+        cells = sample(self._strings(sample(table[self.name], 300)))
+        return replace(self, recipe=recipe.for_documents(cells.cast(pa.large_binary()).to_pylist()))
+
+    def _strings(self, cells: arrow.Array) -> arrow.Array:
+        if pa.types.is_nested(cells.type):
+            raise InputError(f"{self.name!r} is read as text, but has cells of type {cells.type}")
+        try:
+            return cells if arrow.is_text(cells) else cells.cast(pa.large_string())
+        except pa.ArrowException as error:
+            raise InputError(f"{self.name!r} cannot be read as text: {error}") from None
+
+    def parse(self, table: Table) -> arrow.Array:
+        cells = self._strings(table[self.name])
+        lengths = arrow.to_numpy(pc.binary_length(cells), np.int64, 0)
+        short = np.flatnonzero((lengths > 1) & (lengths <= _LONGEST_GAP))
+        if not len(short):
+            return cells
+        values, places = arrow.factorize(arrow.take(cells, short))
+        gaps = np.zeros(len(cells), np.uint8)
+        gaps[short] = np.array([str(value).lower() in _GAPS for value in values])[places]
+        if not gaps.any():
+            return cells
+        return pc.if_else(
+            arrow.from_numpy(gaps).cast(pa.bool_()), pa.nulls(1, cells.type)[0], cells
+        )
+
+    def scan(self, values: arrow.Array, weights: np.ndarray | None) -> list[Any]:
+        times = None if weights is None else repeats(weights, len(values))
+        censuses = [Census.of(analyzer, values, times) for analyzer in self.recipe.analyzers]
+        return [repeats(weights, len(values)).sum(), *censuses]
+
+    def freeze(self, scan: list[Any]) -> Column:
+        recipe = self.recipe.for_rows(scan[0])
+        return self._with(recipe, TextEncoder([c.vocabulary(recipe.min_df) for c in scan[1:]]))
+
+    def learn(self, values: arrow.Array, weights: np.ndarray | None) -> tuple[Column, Block]:
+        times = repeats(weights, len(values))
+        recipe = self.recipe.for_rows(times.sum())
+        counter, counts = count_and_learn(
+            recipe.analyzers, values, np.float32, min_df=recipe.min_df or 1,
+            repeats=None if weights is None else times,
+        )  # fmt: skip
+        return self._with(recipe, counter), Block(sparse=counts)
+
+    def _with(self, recipe: Recipe, counter: TextEncoder) -> Column:
+        if not counter.width:
+            return Ignored(self.name, f"no word is in {recipe.min_df:g} or more rows")
+        return replace(self, recipe=recipe, counter=counter)
+
+    def statistics(
+        self, counts: Rows, target: Target, truth: np.ndarray, weights: np.ndarray | None
+    ) -> ColumnStatistics:
+        """`truth` is a class's code, or a probability. Rows of weight 0 are not looked at."""
+        times = repeats(weights, counts.height)
+        if not self.recipe.for_loss(target.loss).uses_labels:
+            return ColumnStatistics.of(counts, weights=times)
+        if target.loss == "squared":
+            raise InputError(f"weighting {self.recipe.weighting!r} needs a target of classes")
+        if target.loss == "softmax":
+            return ColumnStatistics.of(counts, truth, len(target.names), times)
+        return ColumnStatistics.of_shares(counts, truth, times)
+
+    def weighted(self, statistics: ColumnStatistics, target: Target) -> Self:
+        recipe = self.recipe.for_loss(target.loss)
+        return replace(self, recipe=recipe, factors=recipe.factors(statistics))
+
+    @cached_property
+    def weighting(self) -> Weighting:
+        if not self.factors.size:
+            return Weighting()
+        term, length = TERMS[str(self.recipe.weighting)], self.recipe.text_scale or 1
+        return Weighting(term, self.factors, self.counter.part_ends, length)
+
+    def encode(self, values: arrow.Array) -> Block:
+        counts = self.counter.count(values, np.float32)
+        return Block(sparse=self.weighting.apply(counts, counts.data))
+
+    def encode_cell(self, cell: Any) -> Terms | None:
+        if not isinstance(cell, str):
+            return [] if is_missing(cell) else None
+        if len(cell) <= _LONGEST_GAP and cell.lower() in _GAPS:
+            return []
+        row = self.weighting.apply(self.counter.count_one(cell, np.float32))
+        return list(zip(row.indices.tolist(), row.data.tolist(), strict=True))
+
+    @property
+    def shape(self) -> tuple[int, int, list[int]]:
+        return 0, self.counter.width, []
+
+    def terms(self, features: np.ndarray) -> list[str]:
+        return self.counter.names(features).tolist()
+
+    def scales(self) -> np.ndarray:
+        """So a weight is that of one occurrence, before the row is brought to its length."""
+        with np.errstate(divide="ignore"):
+            return 1 / self.factors.astype(np.float64)
+
+    def detail(self) -> str:
+        return f"{self.counter.width:,} n-grams: {self.recipe.describe()}"
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"recipe": asdict(self.recipe), "counter": self.counter.state()}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        parts = {
+            "recipe": Recipe(**state["recipe"]),
+            "counter": TextEncoder.restore(*state["counter"]),
+        }
+        column = super().restore(state | parts)
+        if column.factors.shape != (column.counter.width,) or not np.isfinite(column.factors).all():
+            raise ValueError(f"the weighting of {column.name!r} does not match its n-grams")
+        return column

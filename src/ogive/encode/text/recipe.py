@@ -1,0 +1,105 @@
+"""Which n-grams stand for a text column and how they are weighted, by rules about its cells."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from ogive.core.validate import check_number
+from ogive.encode.text.tokens import MAX_NGRAM, Analyzer
+from ogive.encode.text.weighting import ColumnStatistics, Term
+from ogive.errors import InputError
+
+TERMS: dict[str, Term] = {
+    "tfidf": "sublinear",
+    "tfidf-nb": "sublinear",
+    "nb": "binary",
+    "binary": "binary",
+    "count": "count",
+}
+
+_LONG_DOCUMENT = 600  # bytes; shorter ones have too few words to go by those alone
+_LONG_WORD = 5.2  # bytes; English has 4.4, and longer words are made of parts that recur
+_MANY_ROWS = 2000  # from here on, an n-gram that only one row has is not worth its room
+_LETTERS = re.compile(rb"[A-Za-z\x80-\xff]+")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """None leaves a setting to the rules."""
+
+    ngrams: int | None = None  # the longest run of words; 0 for no words
+    char_ngrams: int | None = None  # the longest run of characters; 0 for none
+    weighting: str | None = None
+    min_df: float | None = None
+    text_scale: float | None = None  # the length of a row's words, and of its characters
+
+    def __post_init__(self) -> None:
+        for name in ("ngrams", "char_ngrams"):
+            size = getattr(self, name)
+            if size is not None and not (isinstance(size, Integral) and 0 <= int(size) <= MAX_NGRAM):
+                raise InputError(f"{name} is a whole number from 0 to {MAX_NGRAM}, not {size!r}")
+        if self.ngrams == 0 == self.char_ngrams:
+            raise InputError("ngrams and char_ngrams are both 0, which leaves text no features")
+        if self.weighting not in (None, *TERMS):
+            raise InputError(f"weighting is one of {', '.join(TERMS)}, not {self.weighting!r}")
+        if self.min_df is not None:
+            check_number(self.min_df, "min_df", 1)
+        if self.text_scale is not None:
+            check_number(self.text_scale, "text_scale", 1e-6, 1e6)
+
+    def for_documents(self, sample: Sequence[bytes]) -> "Recipe":
+        """With the n-grams settled. Characters cost five times the work, so they must help."""
+        filled = list(filter(None, sample))
+        words = [word for document in filled for word in _LETTERS.findall(document[:400])]
+        are_long = sum(map(len, filled)) > _LONG_DOCUMENT * len(filled)
+        are_plain = sum(map(len, words)) < _LONG_WORD * len(words)
+        words_do = are_long and are_plain and self.ngrams != 0
+        return self.given(ngrams=2, char_ngrams=0 if words_do else 5)
+
+    def for_rows(self, count: float) -> "Recipe":
+        return self.given(min_df=2 if count >= _MANY_ROWS else 1)
+
+    def for_loss(self, loss: str | None) -> "Recipe":
+        return self.given(weighting="tfidf-nb" if loss == "logistic" else "tfidf")
+
+    def given(self, **defaults: Any) -> "Recipe":
+        """With these settings, wherever there is none yet."""
+        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+
+    @property
+    def analyzers(self) -> list[Analyzer]:
+        words = [Analyzer("word", (1, self.ngrams))] if self.ngrams else []
+        longest = self.char_ngrams
+        return words + ([Analyzer("char", (min(2, longest), longest))] if longest else [])
+
+    @property
+    def uses_labels(self) -> bool:
+        return self.weighting in ("nb", "tfidf-nb")
+
+    def factors(self, statistics: ColumnStatistics) -> np.ndarray:
+        """What each n-gram's count is multiplied by: 0 if too few of the counted rows have it."""
+        factors = (statistics.frequencies.sum(axis=0) > (self.min_df or 1) - 1e-6).astype(
+            np.float64
+        )
+        if self.weighting in ("tfidf", "tfidf-nb"):
+            factors *= statistics.idf(unseen=True)
+        if self.uses_labels and len(statistics.totals) > 1:
+            evidence = np.abs(statistics.log_count_ratio())
+            # The root gives each weight a prior variance in proportion to its evidence.
+            factors *= evidence if self.weighting == "nb" else np.sqrt(evidence)
+        return factors.astype(np.float32)
+
+    def describe(self) -> str:
+        kinds = [
+            f"{'characters' if analyzer.by_character else 'words'} {low}"
+            + f"-{high}" * (high > low)
+            for analyzer in self.analyzers
+            for low, high in [analyzer.ngram_range]
+        ]
+        scale = f", scale {self.text_scale or 1:g}" * (self.text_scale not in (None, 1))
+        rare = f", min_df {self.min_df or 1:g}" * (self.min_df not in (None, 1))
+        return f"{', '.join(kinds)}; {self.weighting}{rare}{scale}"

@@ -1,0 +1,58 @@
+"""Text is weighted anew from each set of training rows, so held-out labels never shape it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ogive.core.design import Design
+from ogive.encode.column import Block
+from ogive.encode.encoder import Encoder
+from ogive.encode.text.column import Text
+from ogive.fitting.rows import Rows
+
+SCALES = (1.0, 4.0)  # words that matter want a fainter penalty than levels and numbers do
+
+
+class Counted:
+    """The blocks of a table whose text columns still hold plain counts."""
+
+    def __init__(self, encoder: Encoder, blocks: list[Block], rows: Rows) -> None:
+        self.encoder, self.blocks, self.rows = encoder, blocks, rows
+        self.texts = [column for column in encoder.used if isinstance(column, Text)]
+        self._finals: dict[float, tuple[Encoder, Design]] = {}
+
+    def recipes(self) -> list[Callable[[np.ndarray | None], Design]]:
+        """Designs to tune among, by their place in SCALES. Text alone has one: alpha scales it."""
+        if not self.texts:
+            return []
+        is_mixed = len(self.texts) < len(self.encoder.used)
+        scales = SCALES if is_mixed and self.texts[0].recipe.text_scale is None else SCALES[:1]
+        return [partial(self._design, scale) for scale in scales]
+
+    def _design(self, scale: float, seen: np.ndarray | None) -> Design:
+        return (self.final(scale) if seen is None else self._weighted(scale, seen))[1]
+
+    def final(self, scale: float) -> tuple[Encoder, Design]:
+        if scale not in self._finals:
+            self._finals = {scale: self._weighted(scale, None)}
+            if not self.texts:
+                self.blocks = []  # the design has copied them, and nothing is weighted again
+        return self._finals[scale]
+
+    def _weighted(self, scale: float, seen: np.ndarray | None) -> tuple[Encoder, Design]:
+        """Every row's features, from the labels of the `seen` rows (a mask) or of all."""
+        target, truth, weights = self.rows.target, self.rows.truth, self.rows.weights
+        if seen is not None:
+            weights = seen * (1.0 if weights is None else weights)
+        columns, blocks = {column.name: column for column in self.encoder.columns}, []
+        for column, block in zip(self.encoder.used, self.blocks, strict=True):
+            if isinstance(column, Text):
+                column = replace(column, recipe=column.recipe.given(text_scale=scale))
+                statistics = column.statistics(block.sparse, target, truth, weights)
+                columns[column.name] = column = column.weighted(statistics, target)
+                block = Block(sparse=column.weighting.apply(block.sparse))
+            blocks.append(block)
+        encoder = Encoder(list(columns.values()))
+        return encoder, encoder.design(blocks)
