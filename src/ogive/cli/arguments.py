@@ -5,7 +5,10 @@ from typing import Any
 
 from ogive import __version__
 
-_FILES = "CSV, TSV, Parquet, JSON Lines, xlsx or LIBSVM; several, a glob, or - for standard input"
+_FILES = (
+    "CSV, TSV, Parquet, JSON Lines, xlsx, LIBSVM, fastText, or a folder for each class; "
+    "several, a glob, or - for standard input"
+)
 
 
 def parser() -> ArgumentParser:
@@ -114,6 +117,9 @@ def _fit_flags(fit: ArgumentParser) -> None:
     )
     text.add_argument("--weighting", choices=["tfidf", "tfidf-nb", "nb", "binary", "count"])
     text.add_argument("--min-df", type=_count, metavar="N", help="rows that must have an n-gram")
+    text.add_argument(
+        "--max-features", type=_count, metavar="N", help="prune to the N most telling n-grams"
+    )
     text.add_argument(
         "--text-scale", type=float, metavar="S", help="the size of text beside other columns"
     )

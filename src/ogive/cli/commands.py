@@ -13,7 +13,7 @@ from numba.core import event
 
 from ogive.errors import InputError
 from ogive.fitting.tables import fit as fit_table
-from ogive.model import explaining, predicting, text
+from ogive.model import explaining, predicting, text, words
 from ogive.model.model import Model, load
 from ogive.model.output import check_output, replacing, write_table
 from ogive.read.source import paths_of
@@ -129,9 +129,12 @@ def explain(
         columns = explaining.weight_columns(fitted, top)
     else:
         top = top or max(_SHOWN_WEIGHTS // fitted.coef.shape[1], 5)
+        print(f"{text.headline(fitted)}\n")
+        if rows_of_words := words.top_word_rows(fitted, top):
+            print(f"{text.grid(rows_of_words, (0, 1, 2))}\n")
         columns = explaining.weight_columns(fitted, top)
         del columns["column"]
-        print(f"{text.headline(fitted)}\n\n{text.grid(text.column_rows(columns))}\n")
+        print(f"{text.grid(text.column_rows(columns))}\n")
         print(
             "A weight is the change in score for one unit; the effect, for one standard deviation."
         )

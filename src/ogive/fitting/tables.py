@@ -13,12 +13,14 @@ from ogive.encode.encoder import Encoder
 from ogive.encode.roles import Choices, assign_roles
 from ogive.encode.text.recipe import Recipe
 from ogive.errors import InputError
+from ogive.fitting.compact import compacted
 from ogive.fitting.problem import Fitted, Penalty, baseline_of, make_problem, optimise, spreads_from
 from ogive.fitting.rows import Asked, check_usable, hold_out, labelled_rows
 from ogive.fitting.text import SCALES, Counted
 from ogive.model.judging import evaluate
 from ogive.model.model import Model, Report
 from ogive.read.formats import LIBSVM_FEATURES, LIBSVM_TARGET
+from ogive.read.labelled_text import LABEL, TEXT
 from ogive.read.source import paths_of
 from ogive.read.table import ReadOptions, Table, listed
 from ogive.solvers.report import Settings
@@ -46,6 +48,7 @@ def fit(
     char_ngrams: int | None = None,
     weighting: str | None = None,
     min_df: int | None = None,
+    max_features: int | None = None,
     text_scale: float | None = None,
     weight: str | None = None,
     class_weight: str | Mapping[Any, float] | None = None,
@@ -75,6 +78,7 @@ def fit(
 
     Text becomes runs of up to `ngrams` words and `char_ngrams` characters that are in `min_df`
     rows, with a `weighting` and a `text_scale`. Each follows from the data unless it is given.
+    `max_features` prunes each text column to that many n-grams, for a smaller model.
 
     Rows that do not fit in `memory` (such as "1GB"; by default, what is free) go through the
     disk. Those of a Dask frame, or of files with a `scheduler`'s address, stay on the workers.
@@ -88,7 +92,7 @@ def fit(
         raise InputError(f"seed must be a whole number from 0 up, not {seed!r}")
     check_device(device)
     choices = Choices(*map(_names, (features, ignore, numeric, categorical, dates, text)))
-    recipe = Recipe(ngrams, char_ngrams, weighting, min_df, text_scale)
+    recipe = Recipe(ngrams, char_ngrams, weighting, min_df, text_scale, max_features)
     reading: dict[str, Any] = {"decimal": decimal, "day_first": day_first, "encoding": encoding}
     is_share = isinstance(validation, numbers.Real)
     if is_share and not 0 < validation < 1:
@@ -128,6 +132,7 @@ def fit(
             fitted.encoder, fitted.target, *found.solution[:2], fitted.spreads, fitted.baseline,
             report, weight, offset, [*paths_of(data), *paths_of(validation)],
         )  # fmt: skip
+        model = compacted(model)
         notes.warn()
         if is_share:  # such rows bring unseen levels by design, so nothing is said of those
             report.score = evaluate(model, fitted.held_out)[0]
@@ -174,7 +179,7 @@ def _column(table: Table, name: Any) -> str | None:
 
 
 def _target_name(table: Table, target: Any) -> str:
-    if target is None and list(table.columns) == [LIBSVM_TARGET, LIBSVM_FEATURES]:
+    if target is None and list(table.columns) in ([LIBSVM_TARGET, LIBSVM_FEATURES], [LABEL, TEXT]):
         return LIBSVM_TARGET
     if target is None:
         raise InputError(

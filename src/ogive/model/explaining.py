@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ogive.encode.encoder import Encoder
+from ogive.model.words import words_behind
 from ogive.read.numbers import exact_numbers
 from ogive.read.table import Table, unique_names
 
@@ -50,7 +51,9 @@ def _names(encoder: Encoder, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         here = slice(*np.searchsorted(distinct, [start, start + len(slots)]))
         names[here] = column.name
         terms[here] = [
-            f"{column.name}{' ' if term[:1] == '(' else '='}{term}" if term else column.name
+            f"{column.name}{' ' if term[:1] == '(' and column.role != 'text' else '='}{term}"
+            if term
+            else column.name
             for term in column.terms(distinct[here] - start)
         ]
         start += len(slots)
@@ -77,4 +80,6 @@ def contribution_columns(model: "Model", table: Table) -> dict[str, Any]:
         names.append(model.offset)
     names = unique_names(["class", "score", "baseline", *names])[2:]
     columns = dict(zip(names, parts, strict=True)) | {"score": sum(parts)}
+    behind = words_behind(model, table, chosen)
+    columns |= zip(unique_names([*columns, *behind])[len(columns) :], behind.values(), strict=True)
     return {"class": np.asarray(model.classes)[chosen]} | columns if outputs > 1 else columns

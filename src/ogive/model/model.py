@@ -13,7 +13,7 @@ from ogive.core.loss import probabilities
 from ogive.encode.encoder import Encoder
 from ogive.encode.target import Target
 from ogive.errors import InputError
-from ogive.model import explaining, judging, metrics, predicting, text
+from ogive.model import explaining, judging, metrics, predicting, text, words
 from ogive.model.file import read_state, write_state
 from ogive.model.output import PathLike, replacing
 from ogive.read.numbers import exact_numbers
@@ -127,6 +127,10 @@ class Model:
         """A row for each weight, in the units of the data, with the intercept first."""
         return _frame(explaining.weight_columns(self))
 
+    def top_words(self, top: int = 10) -> "pd.DataFrame":
+        """For each text column and class, the words that do most to raise the class's score."""
+        return _frame(words.top_word_columns(self, top))
+
     def explain(self, data: Any, **reading: Any) -> "pd.DataFrame":
         """What each column adds to each row's score (the predicted class's, among several)."""
         table = self.read(data, **reading)
@@ -202,12 +206,16 @@ class Model:
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file. An earlier file stays whole until the new one is."""
-        state = {
+        state: dict[str, Any] = {
             "target": asdict(self.target),
             "columns": self.encoder.state(),
             "report": asdict(self.report) | {"seconds": None},
         }
-        write_state(path, state | {name: getattr(self, name) for name in _PLAIN}, self.inputs)
+        state |= {name: getattr(self, name) for name in _PLAIN}
+        with np.errstate(over="ignore"):
+            if np.array_equal(narrow := self.coef.astype(np.float32), self.coef):
+                state["coef"] = narrow
+        write_state(path, state, self.inputs)
 
     def __repr__(self) -> str:
         return text.summary(self)
@@ -232,6 +240,7 @@ def load(path: PathLike) -> Model:
 
 def _restore(state: dict[str, Any]) -> Model:
     encoder, target = Encoder.restore(state["columns"]), Target(**state["target"])
+    state["coef"] = np.asarray(state["coef"], np.float64)
     model = Model(
         encoder, target, report=Report(**state["report"]), **{name: state[name] for name in _PLAIN}
     )

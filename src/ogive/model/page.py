@@ -7,7 +7,7 @@ import jinja2
 import numpy as np
 
 from ogive.core.loss import log_probabilities
-from ogive.model import explaining, metrics, predicting, text
+from ogive.model import explaining, metrics, predicting, text, words
 from ogive.read.cells import spell
 from ogive.read.table import Table
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from ogive.model.model import Model
 
 _WEIGHTS, _MISTAKES, _COLUMNS, _POINTS, _CELL = 20, 10, 6, 1500, 300
+_TEXT, _TOP_WORDS = 1500, 12
 
 
 class Plot(NamedTuple):
@@ -86,7 +87,7 @@ def _plots(model: "Model", rows: metrics.Outcomes) -> list[Plot]:
     return plots
 
 
-def _mistakes(model: "Model", table: Table, rows: metrics.Outcomes) -> text.Rows:
+def _mistakes(model: "Model", table: Table, rows: metrics.Outcomes) -> list[list[Any]]:
     """The rows that the model got most wrong, with the columns that matter most to it."""
     shown: dict[str, Any] = {"predicted": rows.scores[:, 0]}
     if model.target.labels:
@@ -108,7 +109,15 @@ def _mistakes(model: "Model", table: Table, rows: metrics.Outcomes) -> text.Rows
     names = [*predicting.id_columns(model, table), *names]
     part = table.take(worst)
 
-    def cells(name: str) -> list[str]:
+    marked = {column.name: (column, coef) for column, coef in words.text_columns(model)}
+
+    def cells(name: str) -> list[Any]:
+        if name in marked:
+            column, coef = marked[name]
+            scores = rows.scores[worst]  # words are coloured by their pull to the predicted class
+            signs = np.where((scores[:, 0] < 0) & (model.loss == "logistic"), -1, 1)
+            own = zip(scores.argmax(axis=1), signs, column.parse(part).to_pylist(), strict=True)
+            return [words.highlighted(column, coef[:, k] * s, t or "", _TEXT) for k, s, t in own]
         texts = map(spell, part[name].to_pylist())
         return [cell if len(cell) <= _CELL else cell[:_CELL] + "…" for cell in texts]
 
@@ -118,7 +127,10 @@ def _mistakes(model: "Model", table: Table, rows: metrics.Outcomes) -> text.Rows
         *(c[worst] for c in shown.values()),
         *map(cells, names),
     ]
-    body = (list(map(text.number, row)) for row in zip(*columns, strict=True))
+    body = (
+        [c if isinstance(c, list) else text.number(c) for c in row]
+        for row in zip(*columns, strict=True)
+    )
     return [["data row", "actual", *shown, *names], *body]
 
 
@@ -157,5 +169,6 @@ def report_page(model: "Model", table: Table) -> str:
         confusion=text.confusion_rows(model, scores),
         plots=_plots(model, rows),
         mistakes=_mistakes(model, table, rows),
+        top_words=words.top_word_rows(model, _TOP_WORDS),
         faults=table.notes.fault_lines(),
     )

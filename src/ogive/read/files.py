@@ -14,6 +14,7 @@ import chardet
 import pyarrow as pa
 
 from ogive.errors import InputError
+from ogive.read.labelled_text import folder_lines
 
 _JUDGED_BYTES = 32 << 20
 _PACKED = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
@@ -59,6 +60,8 @@ class File:
         """A pipe can be read only once. Its bytes are kept or, if they are many, a copy on disk."""
         if self._first_seen:
             return None
+        if self.path != "-" and os.path.isdir(self.path):
+            return b"".join(folder_lines(self.path, self._text_of))
         with nullcontext(sys.stdin.buffer) if self.path == "-" else open(self.path, "rb") as pipe:
             start = pipe.read(_PIPED_BYTES)
             if len(start) < _PIPED_BYTES:
@@ -69,6 +72,10 @@ class File:
             shutil.copyfileobj(pipe, copy, _MEGABYTE)
         copy.flush()
         return copy
+
+    def _text_of(self, path: str) -> str:
+        with File(path, self.given_encoding).text() as stream:
+            return stream.read().decode()
 
     def raw(self) -> pa.NativeFile:
         if isinstance(self._piped, bytes):

@@ -18,6 +18,7 @@ from ogive.read.cells import fold, quote
 from ogive.read.delimited import read_delimited, read_rows
 from ogive.read.files import File
 from ogive.read.frames import record_columns
+from ogive.read.labelled_text import FASTTEXT_START, fasttext_columns
 from ogive.read.layout import HEAD_ROWS
 from ogive.read.table import Table, plain_columns
 from ogive.read.totals import tidy
@@ -43,6 +44,8 @@ def read_file(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Tab
         blank.notes.remark(f"{file.name} is not UTF-8; it is read as {file.encoding} (--encoding)")
     if _JSON_START.match(file.head):
         return _json(file, blank)
+    if FASTTEXT_START.match(file.head):
+        return (replace(blank, columns=fasttext_columns(run, n)) for n, run in _lines(file))
     if _LIBSVM_START.match(file.head[:10_000] + "\n"):
         return _libsvm(file, blank)
     return tidy(read_delimited(file, blank, wanted))

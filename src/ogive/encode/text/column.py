@@ -97,10 +97,11 @@ class Text(Column):
     ) -> ColumnStatistics:
         """`truth` is a class's code, or a probability. Rows of weight 0 are not looked at."""
         times = repeats(weights, counts.height)
-        if not self.recipe.for_loss(target.loss).uses_labels:
+        recipe, has_classes = self.recipe.for_loss(target.loss), target.loss != "squared"
+        if recipe.uses_labels and not has_classes:
+            raise InputError(f"weighting {recipe.weighting!r} needs a target of classes")
+        if not (recipe.uses_labels or (recipe.max_features and has_classes)):
             return ColumnStatistics.of(counts, weights=times)
-        if target.loss == "squared":
-            raise InputError(f"weighting {self.recipe.weighting!r} needs a target of classes")
         if target.loss == "softmax":
             return ColumnStatistics.of(counts, truth, len(target.names), times)
         return ColumnStatistics.of_shares(counts, truth, times)

@@ -49,6 +49,15 @@ class TextEncoder:
             parts.append(part)
         return cls(parts), columns
 
+    def only(self, kept: np.ndarray) -> "TextEncoder":
+        """The encoder of the columns in a mask, in their order. It needs vocabularies."""
+        parts = []
+        for part, own in zip(self.parts, np.split(kept, self.part_ends[:-1]), strict=True):
+            assert isinstance(part, Vocabulary)
+            chosen = [np.flatnonzero(level) for level in np.split(own, part.layout[0, 1:])]
+            parts.append(Vocabulary(part.analyzer, part.ngrams.subset(chosen), [*map(len, chosen)]))
+        return TextEncoder(parts)
+
     def count(self, documents: Any, dtype: Any = np.float64, *, sort: bool = False) -> Rows:
         """A row of counts for each document. Unknown n-grams are left out."""
         pieces = blocks(documents, tokenised=self.parts[0].analyzer.unit == "given")

@@ -36,11 +36,14 @@ class Recipe:
     weighting: str | None = None
     min_df: float | None = None
     text_scale: float | None = None  # the length of a row's words, and of its characters
+    max_features: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("ngrams", "char_ngrams"):
             size = getattr(self, name)
-            if size is not None and not (isinstance(size, Integral) and 0 <= int(size) <= MAX_NGRAM):
+            if size is not None and not (
+                isinstance(size, Integral) and 0 <= int(size) <= MAX_NGRAM
+            ):
                 raise InputError(f"{name} is a whole number from 0 to {MAX_NGRAM}, not {size!r}")
         if self.ngrams == 0 == self.char_ngrams:
             raise InputError("ngrams and char_ngrams are both 0, which leaves text no features")
@@ -48,6 +51,8 @@ class Recipe:
             raise InputError(f"weighting is one of {', '.join(TERMS)}, not {self.weighting!r}")
         if self.min_df is not None:
             check_number(self.min_df, "min_df", 1)
+        if (most := self.max_features) is not None and check_number(most, "max_features", 1) % 1:
+            raise InputError(f"max_features is a whole number, not {most!r}")
         if self.text_scale is not None:
             check_number(self.text_scale, "text_scale", 1e-6, 1e6)
 
@@ -91,6 +96,9 @@ class Recipe:
             evidence = np.abs(statistics.log_count_ratio())
             # The root gives each weight a prior variance in proportion to its evidence.
             factors *= evidence if self.weighting == "nb" else np.sqrt(evidence)
+        if self.max_features and self.max_features < len(factors):
+            ranks = np.argsort(-statistics.information() * (factors > 0), stable=True)
+            factors[ranks[int(self.max_features) :]] = 0
         return factors.astype(np.float32)
 
     def describe(self) -> str:

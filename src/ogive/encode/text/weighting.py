@@ -65,6 +65,18 @@ class ColumnStatistics:
         scales = 1.0 + np.log((1.0 + self.totals.sum()) / (1.0 + holding))
         return scales if unseen else scales * (holding > 0)
 
+    def information(self) -> np.ndarray:
+        """How far each column's rows are from the classes' shares, as the G statistic.
+        With one class it is the number of rows."""
+        holding = self.frequencies.sum(axis=0)
+        if len(self.totals) == 1:
+            return holding
+        sums = np.zeros(len(holding))
+        for own, share in zip(self.frequencies, self.totals / self.totals.sum(), strict=True):
+            at = np.flatnonzero(own)
+            sums[at] += 2 * own[at] * np.log(own[at] / (share * holding[at]))
+        return sums
+
     def log_count_ratio(self) -> np.ndarray:
         """Naive Bayes' log(p / q), with p and q a column's share of one class's counts and of the
         other classes', each count raised by 1. Of two classes p is the second; of more, the one

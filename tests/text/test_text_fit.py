@@ -1,0 +1,120 @@
+"""Text as a column of `ogive.fit`."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ogive
+from ogive.errors import InputError
+from ogive.model import words
+
+FILLER = [f"word{number}" for number in range(300)]
+CUES = {"good": ["superb", "lovely"], "bad": ["dreadful", "boring"], "odd": ["weird", "strange"]}
+
+
+def reviews(size=300, classes=("bad", "good"), seed=0):
+    random = np.random.default_rng(seed)
+    labels = random.choice(classes, size)
+    words = ([*random.choice(FILLER, 8), random.choice(CUES[label])] for label in labels)
+    return pd.DataFrame({"text": [" ".join(row) for row in words], "label": labels})
+
+
+@pytest.mark.parametrize("classes", [("bad", "good"), ("bad", "good", "odd")])
+def test_text_is_learned_saved_and_predicted_alike_by_every_path(classes, tmp_path):
+    model, new = ogive.fit(reviews(classes=classes), "label"), reviews(50, classes, seed=1)
+    assert model.evaluate(new)["accuracy"] == 1
+    model.save(tmp_path / "m.ogive")
+    loaded, batch = ogive.load(tmp_path / "m.ogive"), model.predict_proba(new)
+    assert np.array_equal(loaded.predict_proba(new), batch)
+    singly = np.vstack([loaded.predict_proba([text]) for text in new.text])
+    np.testing.assert_allclose(singly, batch, atol=1e-12)
+
+
+def test_empty_documents_predict_from_the_other_columns():
+    rows = reviews()
+    rows["size"] = np.arange(len(rows)) % 7 / 2
+    rows["price"] = 3 * rows["size"] + 10 * (rows.label == "good")
+    model = ogive.fit(rows.drop(columns="label"), "price")
+    assert model.report.score["r2"] > 0.95
+    empty = pd.DataFrame({"text": ["", None, "NA"], "size": [0.0, 1.0, 2.0]})
+    np.testing.assert_allclose(np.diff(model.predict(empty)), 3, rtol=0.1)
+
+
+def test_weighting_by_labels_does_not_flatter_the_held_out_score():
+    rows = reviews(1000)
+    rows["label"] = np.random.default_rng(5).permutation(rows.label.to_numpy())
+    assert ogive.fit(rows, "label", weighting="nb").report.score["accuracy"] < 0.56
+
+
+def test_weights_are_repeated_rows_and_order_and_threads_change_nothing():
+    rows = reviews()
+    times = np.arange(len(rows)) % 4
+    options = {"alpha": 1e-3, "min_df": 2}
+    weighted = ogive.fit(rows.assign(times=times), "label", weight="times", threads=1, **options)
+    repeated = ogive.fit(
+        rows.loc[rows.index.repeat(times)].sort_values("label"), "label", **options
+    )
+    np.testing.assert_allclose(
+        weighted.predict_proba(rows), repeated.predict_proba(rows), atol=2e-3
+    )
+
+
+@pytest.mark.filterwarnings("ignore:memory=1MB")
+def test_text_through_the_disk_gives_the_model_of_memory(tmp_path):
+    rows, path = reviews(6000), tmp_path / "reviews.csv"
+    rows.to_csv(path, index=False)
+    whole, parted = (ogive.fit(path, "label", alpha=1e-3, memory=m) for m in (None, "1MB"))
+    assert any("not held" in note for note in parted.report.notes)
+    np.testing.assert_allclose(parted.predict_proba(rows), whole.predict_proba(rows), atol=2e-3)
+    rows["label"] = np.random.default_rng(5).permutation(rows.label.to_numpy())
+    rows.to_csv(path, index=False)
+    assert ogive.fit(path, "label", memory="1MB").report.score["accuracy"] < 0.55
+
+
+@pytest.mark.parametrize(
+    "options", [{"ngrams": -1}, {"ngrams": 0, "char_ngrams": 0}, {"weighting": "x"}, {"min_df": 0}]
+)
+def test_bad_settings_are_named(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        ogive.fit(reviews(), "label", **options)
+
+
+def test_words_explain_classes_and_predictions_and_stay_text_in_the_report(tmp_path):
+    model = ogive.fit(reviews(), "label")
+    top = model.top_words(2).groupby("class").word.agg(set).to_dict()
+    assert top == {label: set(CUES[label]) for label in ("bad", "good")}
+    text = "word1 <script> Superb!"
+    assert model.explain([text])["text words"][0].startswith("superb +")
+    ((column, coef),) = words.text_columns(model)
+    total = sum(word.part for word in words.word_parts(column, coef[:, 0], text))
+    assert total + model.intercept[0] == pytest.approx(model.decision_function([text])[0], abs=1e-5)
+    model.write_report({"text": [text, None], "label": ["bad", "good"]}, tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert ">Superb</mark>" in page
+    assert "<script>" not in page
+
+
+@pytest.mark.parametrize("classes", [("bad", "good"), ("bad", "good", "odd")])
+def test_pruning_keeps_the_telling_ngrams(classes, tmp_path):
+    ogive.fit(reviews(classes=classes), "label", max_features=150).save(tmp_path / "m.ogive")
+    model = ogive.load(tmp_path / "m.ogive")
+    assert len(model.coef) == 150
+    assert (tmp_path / "m.ogive").stat().st_size < 15_000
+    assert model.evaluate(reviews(50, classes, seed=1))["accuracy"] == 1
+
+
+def test_fasttext_files_and_folders_give_the_model_of_a_table(tmp_path):
+    rows, path = reviews(60), tmp_path / "train.txt"
+    path.write_text("".join(f"__label__{label} {text}\r\n" for text, label in rows.to_numpy()))
+    for number, (text, label) in enumerate(rows.to_numpy()):
+        (tmp_path / "all" / label).mkdir(parents=True, exist_ok=True)
+        encoding = "utf-16" if number % 2 else "utf-8"
+        (tmp_path / "all" / label / f"{number}.txt").write_text(text, encoding)
+    (tmp_path / "all" / "bad" / ".DS_Store").write_bytes(b"\0\1")
+    expected = ogive.fit(rows, "label", alpha=0.01).predict_proba(rows)
+    for data in (path, tmp_path / "all"):
+        found = ogive.fit(data, alpha=0.01).predict_proba(rows)
+        np.testing.assert_allclose(found, expected, atol=2e-3)
+    path.write_text("__label__a one\n__label__a __label__b two\n")
+    with pytest.raises(InputError, match=r"line 2.*several labels"):
+        ogive.fit(path)
