@@ -8,7 +8,7 @@ import numpy as np
 
 from ogive.read.table import Table
 
-Terms = list[tuple[int, float]]
+Terms = list[tuple[int, float]] | tuple[np.ndarray, np.ndarray]  # pairs or, if many, two arrays
 
 MISSING_TERM = "(missing)"
 

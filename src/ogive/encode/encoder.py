@@ -116,16 +116,24 @@ class Encoder:
             scales[slots] = column.scales()
         return scales
 
-    def encode_row(self, row: Mapping[str, Any]) -> tuple[list[int], list[float]] | None:
+    def encode_row(self, row: Mapping[str, Any]) -> tuple[Any, Any] | None:
         """One row's features and values, without Arrow. None if any cell needs more care."""
-        features, values = [], []
+        features, values, runs = [], [], []
         for column, slots in zip(self.used, self.slots, strict=True):
             if column.name not in row or (terms := column.encode_cell(row[column.name])) is None:
                 return None
+            if isinstance(terms, tuple):
+                runs.append((slots.take(terms[0]), terms[1]))
+                continue
             for feature, value in terms:
                 features.append(slots.item(feature))
                 values.append(value)
-        return features, values
+        if not runs:
+            return features, values
+        if len(runs) == 1 and not features:
+            return runs[0]
+        places, parts = zip(*runs, (np.array(features, np.intp), np.array(values)), strict=True)
+        return np.concatenate(places), np.concatenate(parts)
 
     def plain_numbers(self) -> list[str]:
         """The columns whose cells a reader may turn into floats by itself."""

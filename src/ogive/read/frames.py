@@ -29,7 +29,8 @@ def frame_columns(data: Any, wanted: Collection[str]) -> dict[str, arrow.Array]:
     ):
         data = data.to_dict()  # one row of a frame
     if isinstance(data, Mapping):
-        is_row = all(np.ndim(value) == 0 for value in data.values())
+        # np.ndim would copy a list of strings, with each padded to the longest.
+        is_row = all(not isinstance(v, list | tuple) and np.ndim(v) == 0 for v in data.values())
         return record_columns([data]) if is_row else _columns(list(data.items()))
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):
         try:

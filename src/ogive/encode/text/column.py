@@ -127,7 +127,7 @@ class Text(Column):
         if len(cell) <= _LONGEST_GAP and cell.lower() in _GAPS:
             return []
         row = self.weighting.apply(self.counter.count_one(cell, np.float32))
-        return list(zip(row.indices.tolist(), row.data.tolist(), strict=True))
+        return row.indices, row.data
 
     @property
     def shape(self) -> tuple[int, int, list[int]]:
