@@ -116,6 +116,7 @@ def test_levels_merge_by_case_only_where_case_says_nothing():
         "F",
         "Male",
     ]
+    assert column("a", cycle("male", "male", "male.", "1.", "1")).levels == ["1", "1.", "male"]
     assert column("a", cycle("AA", "Aa", "aa")).levels == ["AA", "Aa", "aa"]
     assert column("a", cycle("NA", "EU", "AS", "")).levels == ["", "AS", "EU", "NA"]
 

@@ -204,8 +204,10 @@ def test_calibration_error_is_the_gap_between_stated_and_observed():
 
 
 def test_unknown_labels_are_never_passed_over(shop, models):
-    with pytest.raises(ogive.InputError, match=r"'(yes|no)\.' in data row 1"):
-        models["bought"].evaluate(shop.assign(bought=shop.bought + "."))
+    evaluate = models["bought"].evaluate
+    assert evaluate(shop.assign(bought=shop.bought + ".")) == evaluate(shop)
+    with pytest.raises(ogive.InputError, match=r"'(yes|no)s' in data row 1"):
+        models["bought"].evaluate(shop.assign(bought=shop.bought + "s"))
     odd = shop.assign(tier=shop.tier.mask(shop.index < 30, "new"))
     with pytest.warns(ogive.DataWarning, match="counted as mistakes"):
         accuracy = models["tier"].evaluate(odd)["accuracy"]

@@ -59,6 +59,7 @@ SAVED = {
     "two headers": lambda f: "Order,,Customer,,,\n" + csv(f),
     "units row": lambda f: below_header(f, ",EUR,years,,,"),
     "rule under the header": lambda f: below_header(f, "-,-,--,-,-,-"),
+    "dashes for units": lambda f: below_header(f, ",-,-,,,"),
     "repeated header": lambda f: csv(f[:50]) + csv(f[50:]),
     "padded": lambda f: csv(f).replace(",", " , "),
     "padded quotes": lambda f: csv(f, quoting=1).replace('","', '", "'),

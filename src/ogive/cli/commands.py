@@ -1,7 +1,6 @@
 """One function for each command. Results go to standard output, all else to standard error."""
 
 import json
-import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
@@ -182,11 +181,4 @@ def _write(batches: Iterable[dict[str, Any]], output: str | None) -> None:
 
 
 def _print_json(value: Any) -> None:
-    def finite(item: Any) -> Any:  # JSON has no NaN or infinity
-        if isinstance(item, dict):
-            return {key: finite(inner) for key, inner in item.items()}
-        if isinstance(item, list):
-            return list(map(finite, item))
-        return None if isinstance(item, float) and not math.isfinite(item) else item
-
-    print(json.dumps(finite(value), default=str))
+    print(json.dumps(text.plain(value), default=str))

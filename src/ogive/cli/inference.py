@@ -10,8 +10,8 @@ from ogive.errors import InputError
 from ogive.inference.formula import named_in
 from ogive.inference.infer import infer
 from ogive.inference.result import Result
-from ogive.inference.summary import plain, tabulate
-from ogive.model.text import printable
+from ogive.inference.summary import tabulate
+from ogive.model.text import plain, printable
 from ogive.read.table import ReadOptions, Table
 from ogive.sources.tables import opened
 

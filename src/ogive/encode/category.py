@@ -40,7 +40,7 @@ def group_levels(counts: Counter[Any]) -> dict[str, list[Any]]:
         spellings[spell(value)].append(value)
     alike: dict[str, list[str]] = defaultdict(list)
     for spelling in spellings:
-        alike[fold(spelling)].append(spelling)
+        alike[_word(spelling)].append(spelling)
     missing = MISSING.intersection(alike)
     if "NA" in spellings and len(alike) > 2 and all(len(k) == 2 for k in alike.keys() - missing):
         missing -= {"na"}  # Namibia or North America, among other two-letter codes
@@ -53,6 +53,12 @@ def group_levels(counts: Counter[Any]) -> dict[str, list[Any]]:
     else:
         groups |= {group[0]: group for group in alike.values()}
     return {name: [v for s in groups[name] for v in spellings[s]] for name in sorted(groups)}
+
+
+def _word(spelling: str) -> str:
+    """A full stop after a word, as in "Inc." or ">50K.", makes no other level of it."""
+    key = fold(spelling)
+    return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
 
 
 def _case_matters(key: str, spellings: list[str], weights: Mapping[str, float]) -> bool:
@@ -78,7 +84,7 @@ class Lookup:
 
     @staticmethod
     def _key(spelling: str) -> str:
-        return _PADDED.sub("", fold(spelling))  # other programs read the postcode 02134 as 2134
+        return _PADDED.sub("", _word(spelling))  # other programs read the postcode 02134 as 2134
 
     def code(self, value: Any) -> int:
         if (code := self.exact.get(value)) is not None:

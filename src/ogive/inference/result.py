@@ -14,6 +14,7 @@ from ogive.inference.fit import Fit
 from ogive.inference.hypotheses import Test
 from ogive.inference.parts import Data
 from ogive.inference.response import LOSSES
+from ogive.model.text import plain
 from ogive.solvers.report import Outcome
 
 
@@ -161,7 +162,7 @@ class Result:
         facts = {name: value for name, value in vars(self).items() if name[0] != "_"}
         facts["model_test"] = self.model_test._asdict()
         facts["weights"] = summary.weight_kind(self._fit)
-        return summary.plain(facts | {"coefficients": self.table()})
+        return plain(facts | {"coefficients": self.table()})
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2)

@@ -7,7 +7,6 @@ import textwrap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ogive.inference.fit import Fit
 from ogive.inference.hypotheses import Test
@@ -258,16 +257,3 @@ def notes(result: "Result", fit: Fit) -> list[str]:
     if result.n_clusters and result.n_clusters < 30:
         found.append("With fewer than 30 clusters, robust intervals tend to be too narrow.")
     return found
-
-
-def plain(value: Any) -> Any:
-    """What JSON can hold: frames become lists of records, and NaN and infinity None."""
-    if isinstance(value, pd.DataFrame):
-        value = value.to_dict("records")
-    if isinstance(value, dict):
-        return {key: plain(inner) for key, inner in value.items()}
-    if isinstance(value, list):
-        return list(map(plain, value))
-    if isinstance(value, float):
-        return float(value) if math.isfinite(value) else None
-    return value

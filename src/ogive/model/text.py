@@ -1,5 +1,6 @@
 """A model and its scores in words and plain tables, for terminals and pages alike."""
 
+import math
 import unicodedata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,19 @@ def number(value: Any) -> str:
     if 1000 <= abs(float(value)) < 1e9:
         return f"{value:,.0f}"
     return f"{value + 0.0:#.4g}" if value else "0"
+
+
+def plain(value: Any) -> Any:
+    """What JSON can hold: frames become lists of records, and NaN and infinity None."""
+    if hasattr(value, "columns"):
+        value = value.to_dict("records")
+    if isinstance(value, dict):
+        return {key: plain(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return list(map(plain, value))
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value
 
 
 def printable(text: str) -> str:

@@ -15,7 +15,7 @@ from ogive.read import arrow
 from ogive.read.cells import quote
 from ogive.read.dialect import LONGEST_ROW, Dialect, check_quotes_close, find_dialect, first_rows
 from ogive.read.files import File
-from ogive.read.layout import HEAD_ROWS, Row, find_layout, usual_width
+from ogive.read.layout import HEAD_ROWS, Layout, Row, find_layout, usual_width
 from ogive.read.table import Notes, Table, plain_columns
 from ogive.read.totals import NOT_DATA, is_footnote
 
@@ -41,13 +41,13 @@ def read_delimited(file: File, blank: Table, wanted: Collection[str]) -> Iterato
             yield from read_rows(rows, blank, wanted, dialect["delimiter"])
         return
     layout = find_layout(first, wanted, blank.notes)
-    blank = replace(blank, decimal=layout.decimal or _usual_decimal(dialect["delimiter"]))
+    blank = _headed(blank, layout, dialect["delimiter"])
     head = io.StringIO(file.head, newline="")
     above = csv.reader(head, **dialect)
     for _ in islice(above, layout.start):
         pass
     offset = len(file.head[: head.tell()].encode())
-    yield replace(blank, columns={name: arrow.from_strings([]) for name in layout.names})
+    yield blank
     checked, lines_above = False, above.line_num
     if blank.options.batch_bytes and "escapechar" not in dialect:
         from ogive.read.plain import plain_batches
@@ -71,21 +71,23 @@ def read_rows(
     """A table from rows that are already split into cells."""
     rows = iter(rows)
     head = list(islice(rows, HEAD_ROWS))
-    names, start, decimal = find_layout(head, wanted, blank.notes)
-    blank = replace(blank, decimal=decimal or _usual_decimal(separator))
+    names, start, _ = layout = find_layout(head, wanted, blank.notes)
+    yield (blank := _headed(blank, layout, separator))
     kept = (
         row
         for number, row in enumerate(chain(head[start:], rows), start + 1)
         if len(row) == len(names) or _skip(row, number, len(names), blank.notes)
     )
-    yield replace(blank, columns={name: arrow.from_strings([]) for name in names})
     while batch := list(islice(kept, 1 + 1_000_000 // len(names))):
         columns = map(arrow.from_strings, zip(*batch, strict=True))
         yield replace(blank, columns=dict(zip(names, columns, strict=True)))
 
 
-def _usual_decimal(separator: str) -> str | None:
-    return "." if separator == "," else None
+def _headed(blank: Table, layout: Layout, separator: str) -> Table:
+    """The table with no rows. Commas between cells mean points in numbers, unless those differ."""
+    columns = dict.fromkeys(layout.names, arrow.from_strings([]))
+    decimal = layout.decimal or ("." if separator == "," else None)
+    return replace(blank, columns=columns, decimal=decimal)
 
 
 def _skip(row: Row, line: int, width: int, notes: Notes) -> bool:

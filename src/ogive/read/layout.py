@@ -87,7 +87,7 @@ def _header_row(rows: dict[int, Row], numeric: list[int], wanted: set[str]) -> i
 
 
 def _is_units(row: Row, numeric: list[int]) -> bool:
-    if len(row) > 1 and all(cell and not cell.strip("-=") for cell in row):  # or a rule
+    if len(row) > 1 and not "".join(row).strip("-="):  # dashes for no unit, or a rule
         return True
     if any(read_number(cell) for cell in row) or not (words := _words(row, numeric)):
         return False
