@@ -34,6 +34,15 @@ for chunk in pandas.read_csv(sys.argv[1], chunksize={CHUNK}):
     y = chunk.pop("y")
     model.partial_fit(chunk.to_numpy(), y, classes=[0, 1])
 """
+TEXT_EPOCH = """
+import sys, pandas
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.linear_model import SGDClassifier
+
+model, words = SGDClassifier(loss="log_loss", alpha=1e-6), HashingVectorizer(ngram_range=(1, 2))
+for chunk in pandas.read_csv(sys.argv[1], chunksize=10_000):
+    model.partial_fit(words.transform(chunk["text"]), chunk["y"], classes=[0, 1])
+"""
 
 
 def measured(*arguments):
@@ -77,6 +86,28 @@ def write_table(path, size, decimals):
     write_csv(path, size, chunk, decimals)
 
 
+def write_text(path, size):
+    """Reviews pieced together from runs of real words. The joins bring ever new bigrams."""
+    import polars
+
+    documents, labels = data.texts("imdb.train.tsv.gz")
+    random, pools = np.random.default_rng(data.SEED), []
+    for label in np.unique(labels):
+        words = " ".join(
+            d for d, own in zip(documents, labels, strict=True) if own == label
+        ).split()
+        pools.append([" ".join(words[k : k + 8]) for k in range(0, len(words), 8)][:300_000])
+    runs = polars.Series(pools[0] + pools[1])
+
+    def chunk():
+        y = random.integers(2, size=20_000)
+        sides = y.repeat(25) ^ (random.random(25 * len(y)) < 0.3)
+        picks = runs.gather(sides * len(pools[0]) + random.integers(len(pools[0]), size=len(sides)))
+        return {"text": picks.reshape((len(y), 25)).arr.join(" "), "y": y}
+
+    write_csv(path, size, chunk)
+
+
 def from_disk(decimals):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
@@ -97,6 +128,23 @@ def from_disk(decimals):
 
 row("scale-disk-short")(lambda: from_disk(6))
 row("scale-disk-full")(lambda: from_disk(None))
+
+
+@row("scale-text")
+def text_from_disk():
+    """The peer's time grows with the file, so it is taken on a fiftieth and multiplied."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "rows.csv")
+        write_text(path, 2e7)
+        rate = (measured("-c", TEXT_EPOCH, path)[0] - 1) / path.stat().st_size  # less its imports
+        write_text(path, 1e9 * SHARE)
+        seconds, peak, report = fit_within_budget(path)
+        peer = {"scikit-learn, one hashed epoch (projected)": rate * path.stat().st_size}
+    assert report["converged"]
+    note = f"{report['passes']:.1f} passes, peak {peak / 1e6:.0f} MB"
+    return Result(
+        f"{SHARE:g} GB of text to the optimum, in 1 GB of memory", 1, seconds, peer, note=note
+    )
 
 
 @row("scale-cluster")

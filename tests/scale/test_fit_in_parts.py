@@ -50,6 +50,28 @@ def test_every_loss(case, mixed, in_parts):
     np.testing.assert_allclose(predicted, ours.decision_function(mixed), atol=1e-12)
 
 
+@pytest.fixture(scope="module")
+def reviews():
+    random, n = np.random.default_rng(1), 2400
+    labels = np.sort(random.integers(3, size=n))
+    words = random.zipf(1.4, (n, 12)) % 500 + 20 * labels[:, None] * (random.random((n, 12)) < 0.2)
+    texts = [" ".join(f"w{k}" for k in row) for row in words]
+    numbers = {"stars": labels + random.normal(size=n) * 3, "author": random.integers(50, size=n)}
+    return pd.DataFrame({"review": texts, **numbers, "kind": labels, "good": labels > 0})
+
+
+@pytest.mark.parametrize("target", ["good", "kind", "stars"])
+def test_text(target, reviews, in_parts):
+    options = {
+        "features": ["review", "author"],
+        "alpha": 1e-3,
+        "char_ngrams": 3 * (target == "good"),
+    }
+    with in_parts(reviews) as data:
+        ours = ogive.fit(data, target, **options)
+    assert_same(ours, reviews, target, **options)
+
+
 @pytest.mark.parametrize(
     "options",
     [{}, {"l1_ratio": 1}, {"groups": "user", "features": FEATURES[:3]}],
@@ -65,6 +87,13 @@ def test_tuning(options, mixed, in_parts):
         theirs.evaluate(mixed)["log_loss"], rel=0.02
     )
     assert_same(ours, mixed, "yes", alpha=ours.report.alpha, **options)
+
+
+def test_held_out_labels_do_not_weight_text(reviews, in_parts):
+    noise = reviews.assign(good=np.random.default_rng(0).random(len(reviews)) < 0.5)
+    with in_parts(noise) as data:
+        model = ogive.fit(data, "good", features=["review", "stars"], char_ngrams=0)
+    assert model.report.score["log_loss"] > 0.68
 
 
 def test_a_share_is_held_out_by_group(mixed, in_parts):

@@ -1,9 +1,11 @@
 """How much memory this process may really use."""
 
+import ctypes
 import numbers
+import platform
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from ogive.errors import InputError, TooLargeError
 
 _ALWAYS_THERE = 2**28  # asking the system costs more than a small fit
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_M_ARENA_MAX = -8
 _SIZE = re.compile(r"(?i)\s*(\d+\.?\d*|\.\d+)\s*([kmgt])(i?)b?\s*")
 
 _budget: ContextVar[float | None] = ContextVar("memory budget", default=None)
@@ -28,9 +31,25 @@ def budget(memory: Any) -> Iterator[None]:
         raise InputError(f"memory must be a size such as 500MB, 1.5GB or 2GiB, not {memory!r}")
     token = _budget.set(_budget.get() if memory is None else float(memory))
     try:
-        yield
+        with nullcontext() if memory is None else _one_heap():
+            yield
     finally:
         _budget.reset(token)
+
+
+@contextmanager
+def _one_heap() -> Iterator[None]:
+    """Arrow's allocator and glibc's each keep freed memory for every thread, beyond `give_back`."""
+    import pyarrow
+
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    usual = pyarrow.default_memory_pool()
+    pyarrow.set_memory_pool(pyarrow.system_memory_pool())
+    try:
+        yield
+    finally:
+        pyarrow.set_memory_pool(usual)
 
 
 def give_back() -> None:

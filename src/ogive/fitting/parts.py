@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from operator import add as plus
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +10,17 @@ from ogive.core import storage
 from ogive.core.block import Block
 from ogive.core.design import Design
 from ogive.core.loss import Loss
+from ogive.core.memory import available_bytes
 from ogive.core.targets import class_factors, class_totals, reweighed
+from ogive.encode import column as columns
 from ogive.encode.encoder import Encoder
 from ogive.encode.target import Target
 from ogive.encode.text.column import Text
-from ogive.encode.text.weighting import ColumnStatistics
 from ogive.errors import InputError
 from ogive.fitting.problem import Fitted, Found, Penalty, coded_weights, settle, spreads_from
 from ogive.fitting.rows import Asked, check_usable
 from ogive.fitting.scanning import Parsed, Scanned, held_out, lots_of, scan
+from ogive.fitting.text import scales_to_try
 from ogive.objective.objective import Objective
 from ogive.solvers.report import Settings
 from ogive.solvers.solve import solve
@@ -29,23 +30,26 @@ from ogive.sources.tables import Tables
 from ogive.tuning.folds import ROUGH
 
 _TUNING_SHARE, _MOST_TUNING_ROWS = 0.2, 50_000
+_WEIGHT_BYTES = 600  # a solver's vectors and the model's own, for each weight
 _LARGEST_BLOCK = 2**22  # stored numbers
 
 
 def fit_parts(
     tables: Tables, asked: Asked, class_weight: Any, penalty: Penalty, settings: Settings
 ) -> Fitted:
-    is_tuned = penalty.alpha == "auto"
+    is_tuned, room = penalty.alpha == "auto", available_bytes()
     scanned = scan(tables, asked, keeps_lots=is_tuned)
     if asked.share and not scanned.counts["held out"]:
         raise InputError(f"there are too few rows or groups to hold out a share of {asked.share}")
-    rows = _Rows(scanned, asked, class_weight)
+    rows = _Rows(scanned, asked, class_weight, room)
     counts, notes, sample = scanned.counts, scanned.notes, scanned.sample
-    found = None
-    if is_tuned and (asked.groups or rows.texts):  # text is weighted by the training rows alone
-        found = _tuned_apart(rows, _last_lot(asked, sample, counts["rows"]), penalty, settings)
-    encoder = rows.weighted(_Side())
-    source, moments = rows.source(encoder)
+    del scanned  # it holds the parsed cells, and every n-gram
+    # Text is weighted by its labels, and groups go together: both need rows that are set apart.
+    sets_apart = is_tuned and bool(rows.texts or asked.groups)
+    rows.count_text(_last_lot(asked, sample, counts["rows"]) if sets_apart else -1.0)
+    scales = scales_to_try(rows.encoder)
+    found = _tuned_apart(rows, scales, penalty, settings) if sets_apart else None
+    encoder, source, moments = rows.source(scales[found.choice if found else 0])
     alpha = found.alpha if found else 0.0 if is_tuned else penalty.alpha
     objective = Objective(source, rows.loss, alpha, l1_ratio=penalty.l1_ratio)
     if found:
@@ -71,14 +75,14 @@ class _Side(NamedTuple):
 class _Rows:
     """Parsed rows, and all that is needed to make blocks of them."""
 
-    def __init__(self, scanned: Scanned, asked: Asked, class_weight: Any) -> None:
+    def __init__(self, scanned: Scanned, asked: Asked, class_weight: Any, room: float) -> None:
         self.parts, self.target, self.counts = scanned.parts, scanned.target, scanned.counts
         target, self.by_group = scanned.target, asked.groups is not None
         class_weight = coded_weights(target, class_weight, asked.offset)
         self.loss = Loss.named(
             str(target.loss), len(target.labels) * (target.loss == "softmax") or 1
         )
-        self.encoder = scanned.encoder.freeze(scanned.scans)
+        self.encoder = _frozen(scanned, self.loss.n_outputs, room)
         check_usable(self.encoder)
         self.texts = [column for column in self.encoder.used if isinstance(column, Text)]
         totals = self.parts.fold(partial(_totals, target, self.loss))
@@ -86,20 +90,30 @@ class _Rows:
         self.factors = None
         if class_weight is not None:
             self.factors = class_factors(class_weight, np.arange(len(totals)), totals)
+        self.statistics: list[list[Any]] = []
+        self.last_lot, self.n_stored = -1.0, 0
 
-    def weighted(self, side: _Side) -> Encoder:
-        """The encoder, with its text weighted by the rows of one side."""
-        columns = {column.name: column for column in self.encoder.columns}
-        for column in self.texts:
-            statistics = self.parts.fold(partial(_statistics, column, self.target, side), plus)
-            columns[column.name] = column.weighted(statistics, self.target)
+    def count_text(self, last_lot: float) -> None:
+        """Put counts in the place of documents. Rows up to `last_lot` are for tuning."""
+        self.last_lot = last_lot
+        if self.texts:
+            task = partial(_count, self.texts, self.target, last_lot)
+            self.parts, (self.n_stored, self.statistics) = self.parts.last_use().keep(
+                task, columns.merge
+            )
             self.counts["passes"] += 1
-        return Encoder(list(columns.values()))
 
-    def source(self, encoder: Encoder, side: _Side | None = None) -> tuple[PartedSource, Any]:
-        """Blocks of one side or, last, of all rows."""
+    def source(self, scale: float, side: _Side | None = None) -> tuple[Encoder, PartedSource, Any]:
+        """Blocks of one side, with text weighted by the training rows; or, last, of all rows."""
+        weighted = {
+            text.name: replace(text, recipe=text.recipe.given(text_scale=scale)).weighted(
+                own[-1] if side else own[0], self.target
+            )
+            for text, own in zip(self.texts, self.statistics, strict=True)
+        }
+        encoder = Encoder([weighted.get(column.name, column) for column in self.encoder.columns])
         # Each block returns a sum for every weight, so many weights need long blocks.
-        each = self.counts["rows"] * len(encoder.used) / len(self.parts)
+        each = (self.n_stored + self.counts["rows"] * len(encoder.used)) / len(self.parts)
         count = int(min(10 * encoder.width * self.loss.n_outputs, _LARGEST_BLOCK) / each)
         task = partial(_block, encoder, self.target, self.loss, self.factors, side)
         blocks = (self.parts if side else self.parts.last_use()).map(task)
@@ -108,7 +122,23 @@ class _Rows:
         self.counts["passes"] += 1
         source = PartedSource(blocks, self.counts)
         source.longest_row = longest**0.5
-        return source, moments
+        return encoder, source, moments
+
+
+def _frozen(scanned: Scanned, outputs: int, room: float) -> Encoder:
+    """Where the weights of all n-grams would not fit in memory, the commonest are taken."""
+    censuses = [
+        (census, column.recipe.for_rows(own[0]).min_df)
+        for column, own in zip(scanned.encoder.used, scanned.scans, strict=True)
+        if isinstance(column, Text)
+        for census in own[1:]
+    ]
+    for census, min_df in censuses:
+        most = max(room / _WEIGHT_BYTES / outputs / len(censuses), 1e5)
+        scanned.counts["thinned"] += census.thin(int(most), min_df=min_df)
+    if scanned.counts["thinned"]:
+        scanned.notes.remark("the rarest n-grams are left out, as memory has no room for them all")
+    return scanned.encoder.freeze(scanned.scans)
 
 
 def _last_lot(asked: Asked, sample: Any, n_rows: int) -> float:
@@ -121,12 +151,12 @@ def _last_lot(asked: Asked, sample: Any, n_rows: int) -> float:
     return float(lower[min(int(share * len(lots)), len(lower) - 1)])
 
 
-def _tuned_apart(rows: _Rows, last_lot: float, penalty: Penalty, settings: Settings) -> Found:
-    sides = _Side(low=last_lot), _Side(high=last_lot)
-    encoder = rows.weighted(sides[0])
-    training, held = (rows.source(encoder, side)[0] for side in sides)
-    objectives = [Objective(training, rows.loss, l1_ratio=penalty.l1_ratio)]
-    found = settle(objectives[0], True, replace(ROUGH, seed=settings.seed), list, validation=held)
+def _tuned_apart(rows: _Rows, scales: Any, penalty: Penalty, settings: Settings) -> Found:
+    training = [rows.source(scale, _Side(low=rows.last_lot))[1] for scale in scales]
+    held = [rows.source(scale, _Side(high=rows.last_lot))[1] for scale in scales]
+    objectives = [Objective(own, rows.loss, l1_ratio=penalty.l1_ratio) for own in training]
+    rough = replace(ROUGH, seed=settings.seed)
+    found = settle(objectives[0], True, rough, list, validation=held, candidates=objectives)
     share = objectives[0].census.n_rows / rows.counts["rows"]
     by = " by group" * rows.by_group
     method = f"a hold-out of {rows.counts['rows'] - objectives[0].census.n_rows:,} rows{by}"
@@ -145,20 +175,28 @@ def _totals(target: Target, loss: Loss, part: Parsed) -> np.ndarray:
     return np.r_[weights.sum(), weights @ truth]
 
 
-def _statistics(column: Text, target: Target, side: _Side, part: Parsed) -> ColumnStatistics:
-    truth = target.encode(part.target)
-    weights = np.ones(len(truth)) if part.weights is None else part.weights
-    if part.lots is not None:
-        weights = weights * (part.lots > side.low)
-    counts = column.encode(part.values[column.name]).sparse
-    return column.statistics(counts, target, truth, weights)
+def _count(texts: list[Text], target: Target, last_lot: float, part: Parsed) -> tuple[Parsed, Any]:
+    truth, values, statistics = target.encode(part.target), dict(part.values), []
+    weights = [part.weights]
+    if last_lot >= 0 and part.lots is not None:
+        weights.append((part.lots > last_lot) * (1.0 if part.weights is None else part.weights))
+    for text in texts:
+        counts = values[text.name] = text.counter.count(values[text.name], np.float32)
+        statistics.append([text.statistics(counts, target, truth, own) for own in weights])
+    n_stored = sum(len(values[text.name].data) for text in texts)
+    return part._replace(values=values), [n_stored, statistics]
 
 
 def _block(
     encoder: Encoder, target: Target, loss: Loss, factors: np.ndarray | None, side: _Side | None,
     part: Parsed,
 ) -> Block:  # fmt: skip
-    features = [column.encode(part.values[column.name]) for column in encoder.used]
+    features = [
+        columns.Block(sparse=column.weighting.apply(part.values[column.name]))
+        if isinstance(column, Text)
+        else column.encode(part.values[column.name])
+        for column in encoder.used
+    ]
     targets, weights = target.encode(part.target)[:, None], part.weights
     if factors is not None:
         targets, weights = reweighed(loss, targets, weights, factors)

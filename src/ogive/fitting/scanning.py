@@ -33,7 +33,7 @@ from ogive.sources.parts import Parts
 from ogive.sources.tables import Tables, chances, joined, sampler
 
 _MOST_READINGS = 4
-_NGRAM_BYTES = 200  # in a census, with the room to merge, rank and thin it
+_NGRAM_BYTES = 240  # in a census, with the room to merge, rank and thin it
 
 
 def lots_of(asked: Asked, table: Table) -> np.ndarray:

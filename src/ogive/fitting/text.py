@@ -15,6 +15,12 @@ from ogive.fitting.rows import Rows
 SCALES = (1.0, 4.0)  # words that matter want a fainter penalty than levels and numbers do
 
 
+def scales_to_try(encoder: Encoder) -> tuple[float, ...]:
+    texts = [column for column in encoder.used if isinstance(column, Text)]
+    is_open = 0 < len(texts) < len(encoder.used) and texts[0].recipe.text_scale is None
+    return SCALES if is_open else SCALES[:1]
+
+
 class Counted:
     """The blocks of a table whose text columns still hold plain counts."""
 
@@ -27,9 +33,7 @@ class Counted:
         """Designs to tune among, by their place in SCALES. Text alone has one: alpha scales it."""
         if not self.texts:
             return []
-        is_mixed = len(self.texts) < len(self.encoder.used)
-        scales = SCALES if is_mixed and self.texts[0].recipe.text_scale is None else SCALES[:1]
-        return [partial(self._design, scale) for scale in scales]
+        return [partial(self._design, scale) for scale in scales_to_try(self.encoder)]
 
     def _design(self, scale: float, seen: np.ndarray | None) -> Design:
         return (self.final(scale) if seen is None else self._weighted(scale, seen))[1]
