@@ -242,3 +242,11 @@ def test_wide_sparse_rows_in_mixed_units_need_no_more_iterations_than_allowed():
     shares = np.linalg.solve((X @ X.T).toarray() + 400 * 1e-5 * np.eye(400), y)
     assert model.report_.converged
     np.testing.assert_allclose(model.coef_, X.T @ shares, atol=1e-5 * np.abs(model.coef_).max())
+
+
+@pytest.mark.parametrize("layout", [np.array, scipy.sparse.csr_array])
+def test_wide_rows_that_differ_only_in_a_small_column_are_told_apart(layout):
+    X = np.tile(np.linspace(1e5, 8e5, 12), (3, 1))
+    X[1, 0], X[:, 1] = 0, [0, 0, 0.005]
+    model = LinearRegression(fit_intercept=False).fit(layout(X), [5, 3, 4])
+    np.testing.assert_allclose(model.predict(X), [5, 3, 4], atol=1e-6)

@@ -141,7 +141,10 @@ class RowSpace:
         root, order, rank, _ = dpstrf(_row_products(design, inverse), lower=True)
         if root[rank - 1, rank - 1] < 3e-5 * root[0, 0]:
             return None  # faint directions: half their digits are gone from X X'
-        return cls(design, factors, inverse, np.tril(root[:, :rank]), order - 1)
+        root, order = np.tril(root[:, :rank]), order - 1
+        if rank < n_rows and _hides_a_direction(design, inverse, root, order):
+            return None
+        return cls(design, factors, inverse, root, order)
 
     def __init__(
         self, design: Design, factors: np.ndarray, inverse: np.ndarray,
@@ -172,6 +175,19 @@ class RowSpace:
         scores = old.scores(coef * (self._inverse > 0), 0 * intercept)
         inner = solve_triangular(self._root, scores[self._pivots], lower=True)
         return np.vstack([inner, coef[self._apart]]), intercept + old.centre @ coef[: old.n_dense]
+
+
+def _hides_a_direction(
+    design: Design, inverse: np.ndarray, root: np.ndarray, order: np.ndarray
+) -> bool:
+    """Whether rows that X X' takes for mixtures of the others differ from those mixtures in X."""
+    rank, mixture = root.shape[1], np.empty((len(root), 1))
+    mixture[order[rank:]] = rest = np.random.default_rng(0).uniform(1, 2, (len(root) - rank, 1))
+    mixture[order[:rank]] = -solve_triangular(
+        root[:rank], root[rank:].T @ rest, trans="T", lower=True
+    )
+    left = design.transposed(mixture)[:-1, 0]
+    return bool(np.sqrt(inverse @ left**2) > 1e-11 * root[0, 0] * np.linalg.norm(mixture))
 
 
 def _row_products(design: Design, inverse: np.ndarray) -> np.ndarray:
