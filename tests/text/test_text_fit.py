@@ -1,5 +1,7 @@
 """Text as a column of `ogive.fit`."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -118,3 +120,9 @@ def test_fasttext_files_and_folders_give_the_model_of_a_table(tmp_path):
     path.write_text("__label__a one\n__label__a __label__b two\n")
     with pytest.raises(InputError, match=r"line 2.*several labels"):
         ogive.fit(path)
+
+
+def test_a_text_model_of_format_version_1_loads_and_predicts_the_same():
+    model = ogive.load(Path(__file__).with_name("version1.ogive"))
+    found = model.predict_proba(["GREAT value, works well 👍", "It broke. Terrible"])[:, 1]
+    assert found == pytest.approx([0.9617705457, 0.0278141564], rel=1e-6)
