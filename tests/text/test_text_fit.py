@@ -115,8 +115,9 @@ def test_fasttext_files_and_folders_give_the_model_of_a_table(tmp_path):
     (tmp_path / "all" / "bad" / ".DS_Store").write_bytes(b"\0\1")
     expected = ogive.fit(rows, "label", alpha=0.01).predict_proba(rows)
     for data in (path, tmp_path / "all"):
-        found = ogive.fit(data, alpha=0.01).predict_proba(rows)
-        np.testing.assert_allclose(found, expected, atol=2e-3)
+        model = ogive.fit(data, alpha=0.01)
+        assert not model.report.notes  # plain ASCII is not a legacy encoding
+        np.testing.assert_allclose(model.predict_proba(rows), expected, atol=2e-3)
     path.write_text("__label__a one\n__label__a __label__b two\n")
     with pytest.raises(InputError, match=r"line 2.*several labels"):
         ogive.fit(path)

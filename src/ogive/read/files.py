@@ -96,9 +96,10 @@ class File:
         if self.given_encoding:
             return self.given_encoding
         with self.unpacked() as stream:
-            found = chardet.detect(
-                stream.read(_JUDGED_BYTES), max_bytes=_JUDGED_BYTES, include_encodings=_ENCODINGS
-            )
+            start = stream.read(_JUDGED_BYTES)
+        if start.isascii() and b"\0" not in start:  # it fits every encoding, so it shows none
+            return "utf-8"
+        found = chardet.detect(start, max_bytes=_JUDGED_BYTES, include_encodings=_ENCODINGS)
         return (found["encoding"] or "utf-8").lower()
 
     def text(self) -> pa.NativeFile:
