@@ -1,5 +1,8 @@
 """The promise at default settings, against optima that the engine had no part in."""
 
+import gzip
+from pathlib import Path
+
 import numpy as np
 import oracle
 import pytest
@@ -10,6 +13,8 @@ from sklearn import linear_model
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_svmlight_file
 
 from ogive import ConvergenceWarning, LogisticRegression
+
+FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
 def check(X, y, alpha, *, weights=None, offset=None, **options):
@@ -161,3 +166,12 @@ def test_an_iteration_limit_is_reported():
     assert not model.report_.converged
     assert model.report_.error > 1e-9
     assert model.n_iter_[0] == 1
+
+
+@pytest.mark.skipif(not FASHION.exists(), reason="needs Debian's dataset-fashion-mnist")
+def test_agrees_with_scikit_learn_on_fashion_mnist():
+    pixels, labels = (
+        np.frombuffer(gzip.decompress((FASHION / name).read_bytes()), np.uint8, offset=skip)
+        for name, skip in (("t10k-images-idx3-ubyte.gz", 16), ("t10k-labels-idx1-ubyte.gz", 8))
+    )
+    agree(pixels.reshape(-1, 784)[:400] / 255, labels[:400], "newton-cg")
