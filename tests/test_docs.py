@@ -16,7 +16,7 @@ def examples(page):
 
 
 @pytest.mark.filterwarnings("ignore::ogive.errors.OgiveWarning")
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     matplotlib.use("agg")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
