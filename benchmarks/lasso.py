@@ -13,7 +13,16 @@ from sklearn import linear_model
 
 import ogive
 from benchmarks import data
-from benchmarks.harness import GAP, Result, best_time, passes_floor, race, row
+from benchmarks.harness import (
+    GAP,
+    TOLERANCES,
+    Result,
+    best_time,
+    passes_floor,
+    row,
+    time_to_answer,
+    timed,
+)
 
 STEPS, MIN_RATIO = 50, 0.01
 
@@ -43,7 +52,7 @@ def import_adelie():
 
 def adelie(X, y, loss, alphas, threads):
     ad = import_adelie()
-    X, family = by_columns(X), ad.glm.gaussian if loss == "squared" else ad.glm.binomial
+    family = ad.glm.gaussian if loss == "squared" else ad.glm.binomial
     wrap = ad.matrix.sparse if sp.issparse(X) else ad.matrix.dense
 
     def fit(tol):
@@ -74,16 +83,12 @@ def skglm(X, y, loss, alphas):
     import skglm
 
     kind = skglm.Lasso if loss == "squared" else skglm.SparseLogisticRegression
-    X = by_columns(X)
-    fit = refitted(lambda tol: kind(tol=tol * alphas[-1], warm_start=True), X, y, alphas)
     kind(alpha=alphas[0] / 2).fit(by_columns(X[:200]), y[:200])  # it compiles on its first call
-    return fit
+    return refitted(lambda tol: kind(tol=tol * alphas[-1], warm_start=True), X, y, alphas)
 
 
 def glum(X, y, loss, alphas):
     from glum import GeneralizedLinearRegressor
-
-    X = by_columns(X)
 
     def fit(tol):
         model = GeneralizedLinearRegressor(
@@ -108,7 +113,7 @@ def liblinear(X, y, alphas):
 
 def scikit(X, y, alphas):
     """Coordinate descent, on the Gram matrix where X is tall."""
-    X, tall = by_columns(X), not sp.issparse(X) and X.shape[0] > X.shape[1]
+    tall = not sp.issparse(X) and X.shape[0] > X.shape[1]
 
     def fit(tol):
         means = np.asarray(X.mean(axis=0)).ravel()
@@ -122,16 +127,30 @@ def scikit(X, y, alphas):
     return fit
 
 
-def peers(X, y, loss, alphas):
-    fits = {f"adelie, {n} threads": adelie(X, y, loss, alphas, n) for n in (2, 1)}
+def peers(X, y, loss):
+    """For each peer, the likely fastest first, a function from alphas to its fit."""
+    bind, columns = functools.partial, by_columns(X)
+    makers = {f"adelie, {n} threads": bind(adelie, columns, y, loss, threads=n) for n in (2, 1)}
     if loss == "squared":
-        fits["scikit-learn"] = scikit(X, y, alphas)
+        makers["scikit-learn"] = bind(scikit, columns, y)
     else:
-        fits["LIBLINEAR"] = liblinear(X, y, alphas)
-    fits["skglm"] = skglm(X, y, loss, alphas)
+        makers["LIBLINEAR"] = bind(liblinear, X, y)
+    makers["skglm"] = bind(skglm, columns, y, loss)
     if X.shape[1] <= 2000:  # it forms the Hessian of all columns
-        fits["glum"] = glum(X, y, loss, alphas)
-    return fits
+        makers["glum"] = bind(glum, columns, y, loss)
+    return makers
+
+
+def race(makers, alphas, excess):
+    """A peer drops out once the start of the path, at its loosest, takes longer than the best."""
+    times = {}
+    for name, make in makers.items():
+        best = min(times.values(), default=60)
+        counts = () if name.startswith(("adelie", "scikit")) else (2, 6, 14, 28)
+        starts = (make(alphas[:count]) for count in counts if count < len(alphas))
+        if all(timed(functools.partial(fit, TOLERANCES[0]))[0] < best + 0.1 for fit in starts):
+            times[name] = time_to_answer(make(alphas), excess, best)
+    return times
 
 
 def ours(X, y, loss, alphas, **options):
@@ -164,8 +183,8 @@ def compare(shape, loss, single):
 
     coefs, _, reports = answer = ours(X, y, loss, alphas)
     assert excess(answer) <= GAP
-    seconds = best_time(lambda: ours(X, y, loss, alphas), 2)
-    times = race(peers(X, y, loss, alphas), excess)
+    seconds = best_time(lambda: ours(X, y, loss, alphas))
+    times = race(peers(X, y, loss), alphas, excess)
     work = f"{loss} lasso, {'one fit' if single else f'{STEPS}-step path'}, {shape}"
     passes = sum(report.passes for report in reports)
     note = f"{passes:.0f} passes, {np.count_nonzero(coefs[-1]):,} columns kept"
@@ -196,3 +215,7 @@ for name, shape in zip(("dense", "sparse", "wide"), PROBLEMS, strict=True):
     for loss in ("logistic", "squared"):
         row(f"path-{name}-{loss}")(functools.partial(compare, shape, loss, False))
         row(f"lasso-{name}-{loss}")(functools.partial(compare, shape, loss, True))
+
+PROBLEMS["1,000 x 50"] = functools.partial(table, 1000, 50, useful=7)
+for loss in ("logistic", "squared"):
+    row(f"path-small-{loss}")(functools.partial(compare, "1,000 x 50", loss, False))

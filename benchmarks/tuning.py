@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold
 
 import ogive
 from benchmarks import data
-from benchmarks.harness import Result, best_time, row, time_to_answer, timed
+from benchmarks.harness import Result, best_time, race, row, timed
 from ogive.core.block import Block
 from ogive.core.loss import Loss
 from ogive.core.targets import class_targets
@@ -60,8 +60,8 @@ def against_single_fits(name, X, y):
     grid = tuned.alpha * 10 ** np.arange(-decades, decades + 0.1, 0.25)
     excess = test_loss(tuned.solution) / min(test_loss(solve(objective(a))) for a in grid) - 1
     single, ours = (
-        best_time(lambda: solve(objective(tuned.alpha))),
-        best_time(lambda: tune(objective())),
+        best_time(lambda: solve(objective(tuned.alpha)), 0.3),
+        best_time(lambda: tune(objective()), 0.3),
     )
     note = f"{ours / single:.1f} fits; test loss {excess:.2%} over the best on a grid"
     return Result(f'alpha="auto", {name}', 1, ours, {"five ogive fits": 5 * single}, note=note)
@@ -89,13 +89,11 @@ def against_scikit(work, ours, make_peer, scores_of, X, y):
     def excess(peer):
         return 0.01 * np.abs(scores_of(peer).ravel() / means - 1).max()
 
-    peers = {
-        f"scikit-learn {name}": time_to_answer(
-            lambda tol, m=make: m(tol / 100).fit(X, y), excess, 20
-        )
+    fits = {
+        f"scikit-learn {name}": lambda tol, make=make: make(tol / 100).fit(X, y)
         for name, make in make_peer.items()
     }
-    return Result(work, 10, seconds, peers)
+    return Result(work, 10, seconds, race(fits, excess))
 
 
 def logistic_cv(work, X, y, solvers):
@@ -131,9 +129,10 @@ def linear():
     yield Result(
         "LinearRegressionCV, ridge, 50k x 100", 10, best_time(lambda: ours.fit(X, y)), peers
     )
-    yield against_scikit(
-        "the same, lasso",
-        ogive.LinearRegressionCV(alphas, l1_ratio=1, cv=cv),
-        {"LassoCV": lambda tol: linear_model.LassoCV(alphas=alphas, cv=cv, tol=tol)},
-        lambda peer: -peer.mse_path_.mean(axis=1), X, y,
-    )  # fmt: skip
+    for shape, rows in {"50k x 100": (X, y), "1,000 x 10": data.regression(1000, 10)}.items():
+        yield against_scikit(
+            f"the same, lasso, {shape}",
+            ogive.LinearRegressionCV(alphas, l1_ratio=1, cv=cv),
+            {"LassoCV": lambda tol: linear_model.LassoCV(alphas=alphas, cv=cv, tol=tol)},
+            lambda peer: -peer.mse_path_.mean(axis=1), *rows,
+        )  # fmt: skip

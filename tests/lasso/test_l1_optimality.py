@@ -13,7 +13,7 @@ from ogive.core.loss import Loss
 from ogive.core.validate import as_design
 from ogive.objective import working_set
 from ogive.objective.objective import Objective
-from ogive.solvers import proximal, screening
+from ogive.solvers import proximal, screening, small_path
 from ogive.solvers.path import default_alphas, follow
 from ogive.solvers.report import Settings
 from ogive.solvers.solve import solve
@@ -108,7 +108,7 @@ def test_walking_columns_reaches_the_same_optimum(loss, kind, monkeypatch):
         patch.setattr(working_set, "_GRAM_EPOCHS", 0)
         patch.setattr(proximal, "MAX_UNITS", 0)
         patch.setattr(screening, "MAX_UNITS", 0)
-        path = list(follow(objective, alphas))
+        path = list(follow(objective, iter(alphas)))
     assert_near_optimum(loss, X, Y, objective, alphas, path)
 
 
@@ -191,3 +191,44 @@ def test_threads_change_no_digit(kind):
         with parallel.threads(count):
             coefs.append([s.coef for s in follow(objective, default_alphas(objective, 8, 0.1))])
     np.testing.assert_array_equal(*coefs)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_small_paths_are_walked_in_one_call(loss, kind, intercept):
+    X, Y = problem(loss, kind)
+    rng = np.random.default_rng(2)
+    given = {
+        "factors": rng.uniform(0.3, 3, X.shape[1]),
+        "weights": rng.integers(0, 4, len(Y)).astype(float),
+        "offset": rng.standard_normal(Y.shape) / 3,
+        "l1_ratio": 1.0 if intercept else 0.6,
+    }
+    objective = objective_of(loss, X, Y, intercept=intercept, **given)
+    alphas = default_alphas(objective, 20, 0.01).tolist()
+    path = small_path.walk(objective, alphas, Settings(), None)
+    for alpha, (coef, bias, report) in zip(alphas, path, strict=True):
+        bias = bias if intercept else None
+        value, violation = value_and_violation(loss, X, Y, coef, bias, alpha, **given)
+        assert violation < (1e-4 if kind == "wide" else 1e-6)
+        assert report.objective == pytest.approx(value, rel=1e-7)
+
+
+@pytest.mark.parametrize("trouble", ["outlier", "exact", "leaps", "units"])
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_small_paths_stay_optimal_on_hard_inputs(loss, trouble):
+    X, Y = problem(loss, "plain")
+    alphas = np.geomspace(0.3, 1e-7, 4 if trouble == "leaps" else 20)
+    if trouble == "outlier":
+        X[0, 0], X[1, 1] = 1e6, -1e6
+    elif trouble == "units":
+        X = (X + 1e3) * np.geomspace(1e-3, 1e3, X.shape[1])
+    else:
+        Y = X[:, :1] if loss == "squared" else 1.0 * (X[:, :1] > 0)
+    objective = objective_of(loss, X, Y, l1_ratio=1.0)
+    for alpha, (coef, bias, report) in zip(alphas, follow(objective, alphas), strict=True):
+        tight = solve(objective.with_alpha(alpha), Settings(tol=1e-7))
+        best = value_and_violation(loss, X, Y, *tight[:2], alpha)[0]
+        assert report.converged
+        assert value_and_violation(loss, X, Y, coef, bias, alpha)[0] <= best * (1 + 1e-9)

@@ -171,9 +171,7 @@ class Design:
         out = np.zeros((self.n_columns + 1, values.shape[1]))
         out[-1] = np.einsum("ik->k", values)
         if split:
-            sums = np.zeros((values.shape[1], split))
-            dense_kernels.add_transposed(self.dense_rows, _writable(values.T), sums)
-            out[:split] = sums.T
+            dense_kernels.add_moments(self.dense_rows, values, out[:split], out[:0])
         if self.sparse:
             sparse_kernels.add_transposed(self.sparse, values, out[split:-1], False)
         return out

@@ -1,4 +1,4 @@
-"""The matrix product of SciPy's BLAS, callable from kernels."""
+"""Linear algebra for kernels: a dot product, and two routines of SciPy's BLAS and LAPACK."""
 
 from typing import Any
 
@@ -8,12 +8,33 @@ from numba import types
 from numba.extending import get_cython_function_address
 
 from ogive.kernels.intrinsics import address_of, by_reference
-from ogive.kernels.jit import helper
+from ogive.kernels.jit import helper, summing_helper
 
 # Linked by name: a kernel that holds an address could not be cached.
 add_symbol("ogive_dgemm", get_cython_function_address("scipy.linalg.cython_blas", "dgemm"))
 _dgemm: Any = types.ExternalFunction("ogive_dgemm", types.void(*[types.voidptr] * 13))
-_PLAIN, _TRANSPOSED = np.uint8(ord("N")), np.uint8(ord("T"))
+add_symbol("ogive_dpotrf", get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf"))
+_dpotrf: Any = types.ExternalFunction("ogive_dpotrf", types.void(*[types.voidptr] * 5))
+_PLAIN, _TRANSPOSED, _LOWER = (np.uint8(ord(letter)) for letter in "NTL")
+
+
+@summing_helper
+def dot(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for j in range(a.size):
+        total += a[j] * b[j]
+    return total
+
+
+@helper
+def cholesky(matrix: np.ndarray, size: int) -> bool:
+    """Overwrite the upper triangle of the first rows and columns with its factor, if it has one."""
+    failed = np.empty(1, np.int32)
+    _dpotrf(
+        by_reference(_LOWER), by_reference(np.int32(size)), address_of(matrix, 0),
+        by_reference(np.int32(len(matrix))), address_of(failed, 0),
+    )  # fmt: skip
+    return failed[0] == 0
 
 
 @helper

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive.kernels.jit import formula, kernel, summing_helper, uint64
+from ogive.kernels.blas import dot
+from ogive.kernels.jit import formula, kernel, uint64
 from ogive.kernels.quadratic import coordinate_minimum
 from ogive.kernels.sparse import SparseRows, add_row, value_at
 
@@ -77,18 +78,10 @@ def _entries(x: Columns, column: int) -> tuple[np.ndarray, np.ndarray]:
     return x.values[start:stop], x.rows[max(start - x.n_full, 0) : max(stop - x.n_full, 0)]
 
 
-@summing_helper
-def _dense_dot(values: np.ndarray, vector: np.ndarray) -> float:
-    total = 0.0
-    for i in range(values.size):
-        total += values[i] * vector[i]
-    return total
-
-
 @formula
-def _dot(values: np.ndarray, rows: np.ndarray, vector: np.ndarray) -> float:
+def _column_dot(values: np.ndarray, rows: np.ndarray, vector: np.ndarray) -> float:
     if not rows.size:
-        return _dense_dot(values, vector)
+        return dot(values, vector)
     even = odd = 0.0  # two sums, so that neither waits for the other
     for t in range(values.size // 2):
         even += values[2 * t] * vector[rows[2 * t]]
@@ -144,7 +137,7 @@ def sweep(x: Columns, bowl: Bowl, order: np.ndarray, point: np.ndarray, pulls: n
                 i = rows[t] if rows.size else uint64(t)
                 slope += values[t] * (pulls[k, i] - bowl.shares[k, i] * pulls[-1, i])
         else:
-            slope += _dot(values, rows, pulls[0])
+            slope += _column_dot(values, rows, pulls[0])
         point[c] = coordinate_minimum(old, slope, bowl.bends[c], threshold)
         step = point[c] - old
         if step != 0:

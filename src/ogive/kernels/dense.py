@@ -143,23 +143,6 @@ def vector_pass(
     return total, residual_sum
 
 
-@kernel
-def add_transposed(x: DenseRows, r: np.ndarray, out: np.ndarray) -> None:
-    """out += r X for a few vectors r, a patch of X at a time, which stays in cache for them all."""
-    by_rows = x.column_step == 1
-    height, width = (8, 512) if by_rows else (512, 8)
-    zeros, none = np.zeros(height), np.int64(0)
-    for start in range(0, x.n_rows, height):
-        for left in range(0, x.centre.size, width):
-            first, centre = start * x.row_step + left * x.column_step, x.centre[left : left + width]
-            for k in range(len(r)):
-                own, sums = r[k, start : start + height], out[k, left : left + width]
-                if by_rows:
-                    _add_multiples(x.data, first, x.row_step, centre, zeros, own, sums, none, none)
-                else:
-                    _add_dots(x.data, first, x.column_step, zeros, centre, own, sums, none, none)
-
-
 @helper
 def _load_tile(x: DenseRows, start: int, stop: int, tile: np.ndarray) -> None:
     """Copy centred rows into a flat float64 tile, in the same memory order."""
@@ -210,7 +193,7 @@ def matrix_pass(
 
 @summing_kernel
 def add_moments(x: DenseRows, weights: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> None:
-    """sums += X'weights, and squares likewise with each element of X squared."""
+    """sums += X'weights, and squares, unless empty, likewise with each element of X squared."""
     width = x.centre.size
     tile_rows = min(64 if x.column_step == 1 else 256, 8 + _TILE // 4 // width)
     tile = np.empty(tile_rows * width)
@@ -218,6 +201,7 @@ def add_moments(x: DenseRows, weights: np.ndarray, sums: np.ndarray, squares: np
         part = weights[start : start + tile_rows]
         _load_tile(x, start, start + part.shape[0], tile)
         blas.add_product(part, tile, x.column_step == 1, sums)
-        for t in range(part.shape[0] * width):
-            tile[t] *= tile[t]
-        blas.add_product(part, tile, x.column_step == 1, squares)
+        if squares.size:
+            for t in range(part.shape[0] * width):
+                tile[t] *= tile[t]
+            blas.add_product(part, tile, x.column_step == 1, squares)

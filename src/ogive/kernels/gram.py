@@ -14,7 +14,7 @@ _NARROW = 224  # columns
 def gram(x: DenseRows, weights: np.ndarray, border: np.ndarray, dtype: Any) -> np.ndarray:
     """Z' diag(weights) Z for Z = [X, 1, border]. Tiles multiply in `dtype` and add in float64."""
     width = x.centre.size + 1 + border.shape[1]
-    tile = _new_tile(width, min(x.n_rows, 512 if width <= _NARROW else 1024), np.dtype(dtype))
+    tile = new_tile(width, min(x.n_rows, 512 if width <= _NARROW else 1024), np.dtype(dtype))
     out = np.zeros((len(tile), len(tile)))
     if width <= _NARROW:
         _add_narrow(x, weights, border, tile, out)
@@ -25,7 +25,7 @@ def gram(x: DenseRows, weights: np.ndarray, border: np.ndarray, dtype: Any) -> n
     return out[:width, :width]
 
 
-def _new_tile(width: int, n_rows: int, dtype: np.dtype) -> np.ndarray:
+def new_tile(width: int, n_rows: int, dtype: np.dtype) -> np.ndarray:
     """Room for some rows, transposed, in whole groups of four columns and whole cache lines."""
     line = 64 // dtype.itemsize
     # An odd number of lines, or all columns would compete for the same few cache sets.
@@ -63,7 +63,7 @@ def _load_transposed(
 
 
 @summing_helper
-def _add_block(tile: np.ndarray, rows: int, j: int, k: int, out: np.ndarray) -> None:
+def add_block(tile: np.ndarray, rows: int, j: int, k: int, out: np.ndarray) -> None:
     """The 16 products of four columns with four others, from 8 loads."""
     s00 = s01 = s02 = s03 = s10 = s11 = s12 = s13 = tile.dtype.type(0)
     s20 = s21 = s22 = s23 = s30 = s31 = s32 = s33 = tile.dtype.type(0)
@@ -94,7 +94,7 @@ def _add_narrow(
                 for _ in range(share):  # fetch the next tile meanwhile
                     prefetch(x.data, ahead)
                     ahead += line
-                _add_block(tile, rows, j, k, out)
+                add_block(tile, rows, j, k, out)
     for j in range(height):
         for k in range(j):
             out[j, k] = out[k, j]

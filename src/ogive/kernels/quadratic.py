@@ -1,14 +1,46 @@
-"""Steps towards the minimum of a quadratic plus an L1 term, with its matrix in hand.
+"""The exact minimum of a quadratic plus an L1 term, with its matrix in hand.
 
-`root` is upper triangular in its first `size` rows and columns: a Cholesky factor, with room to
-grow. Its loops all run along rows.
+Coordinate descent finds which coefficients are not 0, and a Cholesky factor finds their values,
+however collinear the columns are. The factor is kept, and follows that set as it changes.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from ogive.kernels.jit import formula, helper, kernel, summing_kernel, uint64
+from ogive.kernels.blas import cholesky, dot
+from ogive.kernels.jit import formula, helper, kernel, summing_helper, uint64
 
 SLACK = 1 + 1e-10  # a gradient that passes its threshold by less than this may be rounding
+_MAX_ROUNDS = 200
+
+
+class ActiveSet(NamedTuple):
+    """The quadratic's matrix is `matrix` + diag(`ridge`).
+
+    The first `size[0]` rows and columns of `root` are its upper triangular factor among the
+    coordinates in `order`. Where columns are dependent, `damping[0]` makes the step long, and a 0
+    then cuts it short.
+    """
+
+    matrix: np.ndarray
+    ridge: np.ndarray
+    root: np.ndarray
+    order: np.ndarray
+    size: np.ndarray
+    damping: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: np.ndarray) -> "ActiveSet":
+        ridge, order = np.zeros(len(matrix)), np.empty(len(matrix), np.intp)
+        root, size = np.zeros(matrix.shape), np.zeros(1, np.intp)
+        return cls(matrix, ridge, root, order, size, np.array([1e-13]))
+
+    def independence(self) -> float:
+        """The least share of an active column's curvature that those before it leave."""
+        active = self.order[: self.size[0]]
+        whole = self.matrix.diagonal()[active] + self.ridge[active]
+        return float((self.root.diagonal()[: len(active)] ** 2 / whole).min(initial=1))
 
 
 @formula
@@ -20,8 +52,8 @@ def coordinate_minimum(x: float, slope: float, bend: float, threshold: float) ->
     return x - (slope + (threshold if pull > 0 else -threshold)) / bend
 
 
-@kernel
-def sweep(
+@helper
+def _sweep(
     matrix: np.ndarray, ridge: np.ndarray, thresholds: np.ndarray,
     x: np.ndarray, gradient: np.ndarray, epochs: int,
 ) -> None:  # fmt: skip
@@ -42,8 +74,8 @@ def sweep(
             return
 
 
-@kernel
-def solve_transposed(root: np.ndarray, size: int, vector: np.ndarray) -> None:
+@helper
+def _solve_transposed(root: np.ndarray, size: int, vector: np.ndarray) -> None:
     """Overwrite the vector with R'^-1 times it."""
     for j in range(size):
         vector[j] = share = vector[j] / root[j, j]
@@ -51,8 +83,8 @@ def solve_transposed(root: np.ndarray, size: int, vector: np.ndarray) -> None:
             vector[k] -= share * root[j, k]
 
 
-@kernel
-def change_by_square(root: np.ndarray, first: int, size: int, v: np.ndarray, sign: float) -> bool:
+@helper
+def _change_by_square(root: np.ndarray, first: int, size: int, v: np.ndarray, sign: float) -> bool:
     """Make R the factor of R'R + sign v v', where v is 0 before `first`. False if there is none."""
     for j in range(first, size):
         square = root[j, j] ** 2 + sign * v[j] ** 2
@@ -76,11 +108,11 @@ def _remove(root: np.ndarray, order: np.ndarray, size: int, place: int, spare: n
         source, start = root[j + (j >= place)], uint64(max(j, place))
         for k in range(start, uint64(size - 1)):
             root[j, k] = source[k + uint64(1)]
-    change_by_square(root, place, size - 1, spare, 1.0)
+    _change_by_square(root, place, size - 1, spare, 1.0)
 
 
-@summing_kernel
-def settle(
+@summing_helper
+def _settle(
     root: np.ndarray, order: np.ndarray, size: int,
     thresholds: np.ndarray, x: np.ndarray, slopes: np.ndarray,
 ) -> int:  # fmt: skip
@@ -96,7 +128,7 @@ def settle(
                 size -= 1
         for j in range(size):
             step[j] = -remaining * slopes[order[j]]
-        solve_transposed(root, size, step)
+        _solve_transposed(root, size, step)
         length, blocker = 1.0, -1
         for j in range(size - 1, -1, -1):
             total = 0.0
@@ -113,3 +145,123 @@ def settle(
         if blocker < 0:
             return size
         remaining *= 1 - length
+
+
+@helper
+def add_rows(matrix: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
+    """out += factors @ matrix, where many factors may be 0."""
+    for j in range(factors.size):
+        factor = factors[j]
+        if factor != 0:
+            for k in range(uint64(out.size)):
+                out[k] += factor * matrix[j, k]
+
+
+@helper
+def _append(q: ActiveSet, coordinate: int) -> bool:
+    size, own = q.size[0], q.matrix[coordinate, coordinate] + q.ridge[coordinate]
+    column = np.empty(size)
+    for j in range(size):
+        column[j] = q.matrix[coordinate, q.order[j]]
+    _solve_transposed(q.root, size, column)
+    rest = own * (1 + q.damping[0]) - dot(column, column)
+    for j in range(size):
+        q.root[j, size] = column[j]
+    q.root[size, size], q.order[size], q.size[0] = np.sqrt(rest), coordinate, size + 1
+    return rest > 0.5 * q.damping[0] * own
+
+
+@helper
+def _factorise(q: ActiveSet, wanted: np.ndarray) -> None:
+    matrix, ridge, root, order = q.matrix, q.ridge, q.root, q.order
+    size = q.size[0] = wanted.size
+    while size:
+        for j in range(size):
+            order[j] = own = wanted[j]
+            for k in range(uint64(j), uint64(size)):
+                root[j, k] = matrix[own, uint64(wanted[k])]
+            root[j, j] = (root[j, j] + ridge[own]) * (1 + q.damping[0])
+        if cholesky(root, size) or q.damping[0] > size:
+            return
+        q.damping[0] *= 30
+
+
+@helper
+def _include(q: ActiveSet, thresholds: np.ndarray, x: np.ndarray) -> None:
+    """Bring the free coordinates into the factor: one by one or, if many are new, afresh."""
+    wanted, known = np.empty(x.size, np.intp), np.zeros(x.size, np.intp)
+    for j in range(q.size[0]):
+        known[q.order[j]] = 1
+    count = new = 0
+    for j in range(x.size):
+        if x[j] != 0 or (thresholds[j] == 0 and q.matrix[j, j] + q.ridge[j] > 0):
+            wanted[count], count, new = j, count + 1, new + 1 - known[j]
+    sound = 2 * new + q.size[0] - count <= 4 + count // 10
+    for j in wanted[:count]:
+        if sound and not known[j]:
+            sound = _append(q, j)
+    if not sound:
+        _factorise(q, wanted[:count])
+
+
+@kernel
+def minimise(
+    q: ActiveSet, start: np.ndarray, gradient: np.ndarray, ridge: np.ndarray,
+    thresholds: np.ndarray, x: np.ndarray,
+) -> float:  # fmt: skip
+    """Write the minimum to x. Returns how far it is below the start, whose gradient is given."""
+    matrix, slopes, step, gain = q.matrix, np.empty(x.size), np.empty(x.size), 0.0
+    for j in range(x.size):
+        if ridge[j] != q.ridge[j]:
+            q.ridge[j], q.size[0] = ridge[j], 0
+        x[j], slopes[j] = start[j] * (matrix[j, j] + ridge[j] > 0), gradient[j]
+    for round_ in range(_MAX_ROUNDS):
+        if round_ or not q.size[0]:
+            _sweep(matrix, ridge, thresholds, x, slopes, 2 if q.size[0] else 20)
+        _include(q, thresholds, x)
+        for j in range(x.size):
+            slopes[j] += thresholds[j] * np.sign(x[j])
+        q.size[0] = _settle(q.root, q.order, q.size[0], thresholds, x, slopes)
+        for j in range(x.size):
+            step[j] = x[j] - start[j]
+            slopes[j] = gradient[j] + ridge[j] * step[j]
+        add_rows(matrix, step, slopes)
+        before, gain, waiting = gain, 0.0, False
+        for j in range(x.size):
+            gain -= 0.5 * (gradient[j] + slopes[j]) * step[j]
+            gain -= thresholds[j] * (abs(x[j]) - abs(start[j]))
+            waiting |= x[j] == 0 and abs(slopes[j]) > thresholds[j] * SLACK
+        if not waiting or (round_ and gain <= before):
+            break
+    return 0.0 if gain < 0 else gain
+
+
+@kernel
+def learn(q: ActiveSet, step: np.ndarray, change: np.ndarray, scale: float) -> bool:
+    """Scale the matrix, then make it map the step to the gradient's change (BFGS).
+
+    False if the two disagree so much that the matrix is of no more use.
+    """
+    matrix, root, expected = q.matrix, q.root, np.zeros(step.size)
+    add_rows(matrix, step, expected)
+    seen, assumed = dot(step, change), dot(step, expected)
+    if not 0.1 * scale * assumed < seen < 10 * scale * assumed:
+        return False
+    size, added, taken = q.size[0], np.empty(step.size), expected
+    for j in range(step.size):
+        added[j], taken[j] = change[j] / np.sqrt(seen), expected[j] * np.sqrt(scale / assumed)
+        size *= scale == 1 or q.ridge[j] == 0
+    for j in range(step.size):
+        more, less = added[j], taken[j]
+        for k in range(uint64(step.size)):
+            matrix[j, k] = scale * matrix[j, k] + more * added[k] - less * taken[k]
+    for j in range(size * (scale != 1)):
+        for k in range(uint64(j), uint64(size)):
+            root[j, k] *= np.sqrt(scale)
+    own = np.empty(size)
+    for sign in (1.0, -1.0):
+        for j in range(size):
+            own[j] = added[q.order[j]] if sign > 0 else taken[q.order[j]]
+        size *= _change_by_square(root, np.intp(0), size, own, sign)
+    q.size[0] = size
+    return True

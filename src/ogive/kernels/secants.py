@@ -2,15 +2,8 @@
 
 import numpy as np
 
-from ogive.kernels.jit import summing_helper, summing_kernel
-
-
-@summing_helper
-def _dot(a: np.ndarray, b: np.ndarray) -> float:
-    total = 0.0
-    for j in range(a.size):
-        total += a[j] * b[j]
-    return total
+from ogive.kernels.blas import dot
+from ogive.kernels.jit import summing_kernel
 
 
 @summing_kernel
@@ -21,7 +14,7 @@ def unwind(
     """Take from the gradient what each pair explains, the newest first."""
     for pair in range(count - 1, max(count - len(steps), 0) - 1, -1):
         k = pair % len(steps)
-        shares[k] = share = _dot(steps[k], gradient) / bends[k]
+        shares[k] = share = dot(steps[k], gradient) / bends[k]
         for j in range(gradient.size):
             gradient[j] -= share * changes[k, j]
 
@@ -34,6 +27,6 @@ def rewind(
     """Add to the direction the step that answers each of those parts, the oldest first."""
     for pair in range(max(count - len(steps), 0), count):
         k = pair % len(steps)
-        share = shares[k] - _dot(changes[k], direction) / bends[k]
+        share = shares[k] - dot(changes[k], direction) / bends[k]
         for j in range(direction.size):
             direction[j] += share * steps[k, j]

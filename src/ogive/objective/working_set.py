@@ -13,6 +13,7 @@ from ogive.core import storage
 from ogive.core.block import Block
 from ogive.core.columns import select
 from ogive.core.design import Design
+from ogive.core.parallel import map_ordered
 from ogive.kernels.columns import add_gram_rows
 from ogive.objective.costs import Costs
 from ogive.objective.curvature import Curvature
@@ -58,8 +59,15 @@ def extended_hessian(
     new = np.flatnonzero(places < 0)
     task = partial(_gram_rows, new)
     rows = Curvature(objective, theta).mean(task, 1, len(new) * len(places))[0][:, : len(places)]
-    matrix = old.take(places, axis=0).take(places, axis=1)
-    matrix[new], matrix[:, new] = rows, rows.T
+    matrix = np.empty((len(places),) * 2)
+
+    def fill(start: int) -> None:  # a few rows at a time, which stay in cache
+        own = slice(start, start + 32)
+        old[places[own]].take(places, axis=1, out=matrix[own], mode="wrap")
+        matrix[own, new] = rows[:, own].T
+
+    map_ordered(fill, range(0, len(places), 32))
+    matrix[new] = rows
     return matrix
 
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from ogive.kernels.quadratic import ActiveSet, learn, minimise
 from ogive.objective import working_set
 from ogive.objective.costs import Costs
 from ogive.objective.objective import Objective, Point
 from ogive.objective.restriction import NormalEquations, repriced
 from ogive.objective.working_set import by_unit, for_units
-from ogive.solvers.active_set import ActiveSet
 
 _CHEAP = 2e7  # work; in a small problem, a Hessian that costs no more is formed at every step
 _INDEPENDENT = 1e-3  # columns more collinear than this need a matrix that is exact
@@ -49,15 +49,16 @@ class GramModel:
     def inherit(
         self, objective: Objective, point: Point, old: "GramModel", places: np.ndarray
     ) -> None:
-        """For least squares: keep an old model's sums for sparse columns with `places` in it."""
-        self.is_exact = self.is_fresh = True
+        """Keep an old model's entries for the sparse columns that have `places` in it."""
+        self.is_exact = self.is_fresh = objective.loss.is_squared and old.is_exact
+        self.delay = old.delay
         matrix = old.solvers[0].matrix
         self._adopt(objective, working_set.extended_hessian(objective, point.theta, matrix, places))
 
     def _adopt(self, objective: Objective, matrix: np.ndarray) -> None:
         objective.require_finite(matrix.diagonal())
         count = 1 if objective.loss.is_softmax else objective.shape[1]
-        self.solvers = [ActiveSet(matrix) for _ in range(count)]
+        self.solvers = [ActiveSet.of(matrix) for _ in range(count)]
 
     def follow(self, objective: Objective, point: Point) -> None:
         """Learn from the gradient at a new point, or find that a new matrix would pay."""
@@ -71,17 +72,18 @@ class GramModel:
             change = (new.gradient - old.gradient).ravel()[self.units]
             # Mean curvature goes about with the loss.
             scale = 1.0 if objective.loss.is_squared else new.value / old.value
-            self.is_spent = not self.solvers[0].learn(step, change, scale)
+            self.is_spent = not learn(self.solvers[0], step, change, scale)
 
     def step(self, objective: Objective, point: Point, enough: float) -> tuple[np.ndarray, float]:
         """The units' new values, and a cautious multiple of what they gain."""
         ridge = for_units(objective, objective.penalty)[self.units]
         thresholds = for_units(objective, objective.thresholds)[self.units]
-        new, gradient = (by_unit(objective, a)[self.units] for a in (point.theta, point.gradient))
-        gain = 0.0
+        start, gradient = (
+            by_unit(objective, a).T.take(self.units, axis=1) for a in (point.theta, point.gradient)
+        )
+        new, gain = np.empty(start.shape), 0.0
         for k, solver in enumerate(self.solvers):
-            new[:, k], own = solver.minimise(new[:, k], gradient[:, k], ridge, thresholds)
-            gain += own
+            gain += minimise(solver, start[k], gradient[k], ridge, thresholds, new[k])
             if not self.is_exact and solver.independence() < _INDEPENDENT:
                 self.form(objective, point, True)
                 return self.step(objective, point, enough)
@@ -94,4 +96,4 @@ class GramModel:
         elif objective.alpha == self.alpha:
             self.delay += 1
         self.alpha, self.gain = objective.alpha, gain
-        return new, gap
+        return new.T, gap

@@ -13,6 +13,7 @@ from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Coefficients, Objective
 from ogive.solvers.report import Settings, Solution, Trace, promised_error
 from ogive.solvers.screening import Screen
+from ogive.solvers.small_path import walk
 from ogive.solvers.solve import solve
 
 _LEAST_L1_RATIO = 1e-3  # below, the model is still far from 0 long after its first column enters
@@ -49,6 +50,11 @@ def follow(
         for has_l1, group in groupby(run, lambda alpha: bool(alpha and objective.l1_ratio)):
             steps = [float(alpha) for alpha in group]
             if has_l1 and settings.solver == "auto" and objective.l1_factors.any():
+                for solution in walk(objective, steps, settings, start):
+                    start, _ = (solution.coef, solution.intercept), steps.pop(0)
+                    yield solution
+                if not steps:
+                    continue
                 count = len(steps) if isinstance(alphas, Sized) else 20
                 screen = screen or _first_screen(objective.with_alpha(steps[0]), start, count)
                 for solution in _screened(screen, steps, settings):

@@ -18,7 +18,7 @@ from ogive.solvers.report import Ending, Outcome, Trace
 _COPY_SHARE, _COPY_SHARE_ON_A_PATH = 0.2, 0.5  # of the dense columns
 _SMALL_COPY = 2e6  # elements
 _SMALL = 5e5  # the work of a pass
-_MOST_AHEAD = 6  # solutions that wait for one check
+_MOST_AHEAD = 8  # solutions that wait for one check
 _ROUGH = 1e-3  # the error that will do while columns are known to be missing
 
 Solved = tuple[Ending, Trace, float]
@@ -95,7 +95,7 @@ class Screen:
         """The columns in the model, and those that are nearest to entering it."""
         pressure = np.where(self.point.theta.any(axis=1), np.inf, self.entries)
         n_held, n_wanted = int(np.sum(pressure == np.inf)), int(np.sum(pressure > alphas[0]))
-        count = 1.7 * n_wanted + 30 if self.steps > 1 else 1.25 * n_wanted + 50
+        count = 2 * n_wanted + 30 if self.steps > 1 else 1.25 * n_wanted + 50
         if len(alphas) > 1:  # where the end is in sight, take what should last until then
             to_the_end = int(np.sum(pressure > 0.85 * min(alphas))) + 30
             count = to_the_end if to_the_end < 1.3 * count else count
@@ -117,15 +117,15 @@ class Screen:
         narrow = narrow.with_alpha(0.0)
         self._find_next_entry()
         self.share = Costs(narrow).work / self.work
-        # Least squares on sparse columns can extend one matrix from each copy to the next.
-        extends = budget == np.inf and objective.loss.is_squared and not narrow.n_dense
-        if not extends and _suits_normal_equations(narrow, 6 * budget):
+        # Sparse columns can extend one matrix from each copy to the next.
+        extends = budget == np.inf and not narrow.n_dense
+        if not extends and suits_normal_equations(narrow, 6 * budget):
             narrow.source = NormalEquations(narrow)
             self.passes, self.share = self.passes + self.share, 0.0
         theta, value, gradient = self.point
         self.rule = rule = ProximalNewton(narrow, budget, is_small=self.work < _SMALL)
         rule.point = Point(theta[self.rows], value, gradient[self.rows])
-        if extends and isinstance(old, GramModel) and old.is_exact:
+        if extends and isinstance(old, GramModel) and not old.is_cheap:
             known = old_rows[old.units]
             places = known.searchsorted(rows).clip(max=len(known) - 1)
             rule.model = GramModel(narrow, rule.point, np.arange(len(rows)))
@@ -135,7 +135,7 @@ class Screen:
         objective, census = self.objective, self.objective.census
         if not objective.source.resident or 2 * len(self.rows) > objective.shape[0]:
             return False
-        if _suits_normal_equations(objective, self.steps * self.work / 2):
+        if suits_normal_equations(objective, self.steps * self.work / 2):
             return False
         share = _COPY_SHARE_ON_A_PATH if self.steps > 1 else _COPY_SHARE
         room = share * census.n_rows * objective.n_dense + max(census.n_stored, _SMALL_COPY)
@@ -174,7 +174,7 @@ class Screen:
         return sound
 
 
-def _suits_normal_equations(objective: Objective, budget: float) -> bool:
+def suits_normal_equations(objective: Objective, budget: float) -> bool:
     width = objective.shape[0]
     fits = width <= MAX_UNITS and width**2 < Costs(objective).work
     return objective.loss.is_squared and fits and gram_work(objective, width) <= budget

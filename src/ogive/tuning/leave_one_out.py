@@ -23,6 +23,7 @@ _ENOUGH_ROWS = 10_000  # to leave out; the score's standard error is then about 
 _MOST_TRIALS, _MOST_FITS = 60, 16
 _FEW_CELLS = 3_000_000
 _SAMPLE_NOISE = 5e-4
+_CAUTION = 3.0  # over the count of independent residuals; AICc has 2
 _TRUSTED_MOVE = 0.25  # in scores, as a root mean square
 
 
@@ -93,7 +94,7 @@ def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> tuple[Tr
         centre = likely if _holds(model, [likely], 2)[0] else centre
     alphas = centre * _RATIO ** np.arange(-reach, reach + 1.0)
     while len(trials.tried) < _MOST_TRIALS:
-        trials.add(alphas.tolist(), model.left_out(rows, alphas))
+        trials.add(alphas.tolist(), model.left_out(rows, alphas), _doubt(model, alphas, n_rows))
         if centre == likely and len(jury.weights) < n_rows:
             # All rows chose the centre. A sample must do better than its own noise to overrule it.
             if trials.tried[reach].value < (1 + _SAMPLE_NOISE) * trials.tried[trials.best].value:
@@ -105,6 +106,17 @@ def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> tuple[Tr
             break
         alphas = further * (_RATIO if further > centre else 1 / _RATIO) ** np.arange(3.0)
     return trials, trials.best_alpha()
+
+
+def _doubt(model: Quadratic, alphas: np.ndarray, n_rows: int) -> np.ndarray | float:
+    """Where least squares all but interpolates, every left-out residual is made of the same few
+    random numbers, and their mean square can be tiny by chance. It is raised as in AICc."""
+    if not model.loss.is_squared or n_rows > 2 * len(model.shares):
+        return 1.0
+    fitted = np.sort(model.steps(alphas)[0] * (1 - model.shares))[:, -n_rows:]
+    left, untouched = np.maximum(1 - fitted, 1e-14), n_rows - fitted.shape[1]
+    count = (left.sum(axis=1) + untouched) ** 2 / ((left**2).sum(axis=1) + untouched)
+    return np.exp(_CAUTION * np.maximum(1 / count - 2 / n_rows, 0))[:, None]
 
 
 def _likely_alpha(model: Quadratic, n_rows: float) -> float:

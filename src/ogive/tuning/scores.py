@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -119,9 +119,9 @@ class Trials:
         self.jury = jury
         self.tried: list[Trial] = []
 
-    def add(self, alphas: Sequence[float], scores: np.ndarray) -> None:
-        """`scores` is (alphas, rows, K)."""
-        parts = row_losses(self.jury.loss, scores, self.jury.targets) @ self.jury.shares
+    def add(self, alphas: Sequence[float], scores: np.ndarray, doubt: Any = 1.0) -> None:
+        """`scores` is (alphas, rows, K). In the choice, each loss counts `doubt` times."""
+        parts = row_losses(self.jury.loss, scores, self.jury.targets) @ self.jury.shares * doubt
         self.include(map(Trial, alphas, parts.sum(axis=1).tolist(), parts, scores))
 
     def include(self, trials: Iterable[Trial]) -> None:
