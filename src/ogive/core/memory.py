@@ -5,7 +5,7 @@ import numbers
 import platform
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -31,14 +31,13 @@ def budget(memory: Any) -> Iterator[None]:
         raise InputError(f"memory must be a size such as 500MB, 1.5GB or 2GiB, not {memory!r}")
     token = _budget.set(_budget.get() if memory is None else float(memory))
     try:
-        with nullcontext() if memory is None else _one_heap():
-            yield
+        yield
     finally:
         _budget.reset(token)
 
 
 @contextmanager
-def _one_heap() -> Iterator[None]:
+def one_heap() -> Iterator[None]:
     """Arrow's allocator and glibc's each keep freed memory for every thread, beyond `give_back`."""
     import pyarrow
 

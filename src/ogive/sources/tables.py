@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from ogive.core import parallel
-from ogive.core.memory import available_bytes, budget, fits, give_back
+from ogive.core.memory import available_bytes, budget, fits, give_back, one_heap
 from ogive.errors import InputError, OgiveWarning
 from ogive.read import arrow
 from ogive.read.formats import expected_rows
@@ -28,6 +28,7 @@ from ogive.sources.spill import Spill
 _HEAD_ROWS = 5000
 _YET_TO_LOAD = 1e8  # compiled kernels and libraries
 _LEAST_BATCH, _GOOD_BATCH, _LARGEST_BATCH = 4e6, 4e7, 1.6e8  # in bytes of `footprint`
+_LARGEST_READ = 2.4e7  # allocators take larger buffers afresh from the system each time
 _PROSE_BYTES = 40  # strings this long on average may become n-grams
 
 
@@ -43,9 +44,13 @@ def footprint(table: Table) -> float:
     """About the memory that a fit takes for these rows: cells, values, features and a design."""
     total = 32.0 * len(table) * len(table.columns)
     for column in table.columns.values():
-        is_prose = arrow.is_text(column) and column.nbytes > _PROSE_BYTES * len(table)
-        total += column.nbytes * (30 if is_prose else 5 if pa.types.is_nested(column.type) else 1)
+        is_nested = pa.types.is_nested(column.type)
+        total += column.nbytes * (30 if _is_prose(column) else 5 if is_nested else 1)
     return total
+
+
+def _is_prose(column: arrow.Array) -> bool:
+    return arrow.is_text(column) and column.nbytes > _PROSE_BYTES * len(column)
 
 
 @contextmanager
@@ -70,6 +75,8 @@ def opened(
             yield head
             return
         head = head.take(np.arange(min(len(head), _HEAD_ROWS)))
+        if memory is not None and any(map(_is_prose, head.columns.values())):
+            stack.enter_context(one_heap())  # it would slow the even batches of a plain table
         count, size = _working_room(memory)
         stack.enter_context(parallel.threads(count))
         spill = stack.enter_context(closing(Spill()))
@@ -80,7 +87,9 @@ def opened(
                     return [replace(source, notes=Notes())]
                 stored = sum(column.nbytes for column in head.columns.values()) / footprint(head)
                 quick = replace(
-                    options, numbers=frozenset(numbers), batch_bytes=int(size * stored / 2)
+                    options,
+                    numbers=frozenset(numbers),
+                    batch_bytes=int(min(size * stored / 2, _LARGEST_READ)),
                 )
                 return (_with_columns(batch, needed) for batch in source.batches(quick))
 
