@@ -14,7 +14,7 @@ from ogive.solvers.newton import exact_rule
 from ogive.solvers.preconditioners import Inverse, ladder
 
 _AFFORDABLE = 30  # passes that the first preconditioner may cost
-_OTHER_VECTORS = 24  # beside the pairs: points, directions, and the sums of blocks under way
+_OTHER_VECTORS = 34  # beside the pairs: points, directions, and the sums of blocks under way
 
 
 class Secants:
