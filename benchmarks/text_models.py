@@ -91,16 +91,16 @@ def accuracy():
 
 
 _PIPELINES = {
-    "ogive": "import ogive; ogive.fit({'text': texts, 'label': labels}, 'label')",
+    "ogive": "import ogive; ogive.fit(data.path(f'text/{name}'), 'label')",
     "scikit-learn": "from sklearn.feature_extraction.text import TfidfVectorizer as V; "
     "from sklearn.linear_model import LogisticRegression as L; "
-    "L().fit(V(ngram_range=(1, 2)).fit_transform(texts), labels)",
+    "texts, labels = data.texts(name); L().fit(V(ngram_range=(1, 2)).fit_transform(texts), labels)",
 }
 
 
 def peak_and_seconds(code):
-    """Megabytes of a whole process, as Linux counts them, and its time."""
-    start = "from benchmarks import data; texts, labels = data.texts('imdb.train.tsv.gz')"
+    """Megabytes, as Linux counts them, and time of a whole process that starts from the file."""
+    start = "from benchmarks import data; name = 'imdb.train.tsv.gz'"
     end = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     command = [sys.executable, "-c", f"{start}; {code}; {end}"]
     seconds, output = timed(lambda: subprocess.check_output(command))

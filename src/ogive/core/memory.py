@@ -13,6 +13,7 @@ from typing import Any
 from ogive.errors import InputError, TooLargeError
 
 _ALWAYS_THERE = 2**28  # asking the system costs more than a small fit
+_WORTH_RETURNING = 2**24
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _M_ARENA_MAX = -8
 _SIZE = re.compile(r"(?i)\s*(\d+\.?\d*|\.\d+)\s*([kmgt])(i?)b?\s*")
@@ -56,7 +57,14 @@ def give_back() -> None:
     import pyarrow
 
     pyarrow.default_memory_pool().release_unused()
-    pyarrow.system_memory_pool().release_unused()  # the C library's, which NumPy uses
+    if platform.libc_ver()[0] == "glibc":  # NumPy's, which Arrow trims only if it is its default
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def give_back_after(used: float) -> None:
+    """`give_back`, if a step on this many bytes has ended. After small ones it only costs time."""
+    if used > _WORTH_RETURNING:
+        give_back()
 
 
 def mind_budget() -> None:

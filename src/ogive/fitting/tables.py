@@ -156,6 +156,7 @@ def _fit_table(
     check_usable(encoder)
     counted = Counted(encoder, blocks, rows)
     del blocks
+    counted.forget_documents(table, rows.table)
     problem = make_problem(counted.final(SCALES[0])[1], rows, class_weight, asked.offset)
     recipes = counted.recipes()
     found = optimise(problem, penalty, settings, rows.groups, encoder.owners, device, recipes)

@@ -107,7 +107,9 @@ def read_table(
     data: Any, wanted: Collection[str] = (), options: ReadOptions | None = None
 ) -> Table:
     """All the rows of a file or frame, untyped where the input is."""
-    return data if isinstance(data, Table) else Source(data, wanted, options).read()
+    if isinstance(data, Table):
+        return replace(data, columns=dict(data.columns))  # a fit blanks the columns it is done with
+    return Source(data, wanted, options).read()
 
 
 def _respelt(batch: Table, first: Table) -> dict[str, arrow.Array]:

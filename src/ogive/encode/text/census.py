@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ogive.core.memory import give_back_after
 from ogive.core.parallel import map_ordered, thread_count
 from ogive.encode.text.documents import Block, blocks
 from ogive.encode.text.encoder import TextEncoder
@@ -129,8 +130,13 @@ def _take(
             repeats = censuses[run]._recount(counts[run], repeats)
     census = censuses.pop(0)
     maps: list[list[Any]] = [[slice(table.size) for table in census.ngrams.levels]]
+    for later in range(runs - 1):
+        censuses[later].ngrams.drop_indexes()
+    give_back_after(size := sum(rows.indices.nbytes for run in counts for rows in run))
     while censuses:
         maps.append(census.merge(censuses.pop(0)))
+    census.ngrams.drop_indexes()
+    give_back_after(size)
     return census, counts, maps
 
 
@@ -171,4 +177,5 @@ def count_and_learn(
         for analyzer in analyzers
     ]
     vocabularies, counts = zip(*parts, strict=True)
+    give_back_after(sum(rows.indices.nbytes for part in counts for rows in part))
     return TextEncoder(vocabularies), stack(list(zip(*counts, strict=True)), dtype, sort)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ogive.core.memory import give_back_after
 from ogive.encode.column import Block, Column, Ignored, Terms
 from ogive.encode.kinds import sample
 from ogive.encode.target import Target
@@ -81,6 +82,7 @@ class Text(Column):
     def learn(self, values: arrow.Array, weights: np.ndarray | None) -> tuple[Column, Block]:
         times = repeats(weights, len(values))
         recipe = self.recipe.for_rows(times.sum())
+        give_back_after(values.nbytes)  # what reading them took
         counter, counts = count_and_learn(
             recipe.analyzers, values, np.float32, min_df=recipe.min_df or 1,
             repeats=None if weights is None else times,

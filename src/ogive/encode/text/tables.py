@@ -55,6 +55,9 @@ class _Table:
             self._slots = slots
         return self._slots
 
+    def drop_index(self) -> None:
+        self._slots = None
+
     def _make_room(self) -> None:
         if self.size >= (1 << LEVEL_BITS) - 1:
             raise TooLargeError(f"over {self.size:,} distinct n-grams of one length: use hashing")

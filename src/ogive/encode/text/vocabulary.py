@@ -35,6 +35,11 @@ class Ngrams:
             table.find(firsts, units[level:], firsts := ids[level], grow)
         return ids
 
+    def drop_indexes(self) -> None:
+        """They take more room than the keys, and only finding n-grams needs them."""
+        for table in self.levels:
+            table.drop_index()
+
     def absorb(self, other: "Ngrams") -> list[np.ndarray]:
         """Add another trie's n-grams. Returns, for each level, what its ids are here."""
         maps = [self.tokens.find(other.tokens.tokens(), grow=True)]
