@@ -127,3 +127,52 @@ def test_a_text_model_of_format_version_1_loads_and_predicts_the_same():
     model = ogive.load(Path(__file__).with_name("version1.ogive"))
     found = model.predict_proba(["GREAT value, works well 👍", "It broke. Terrible"])[:, 1]
     assert found == pytest.approx([0.9617705457, 0.0278141564], rel=1e-6)
+
+
+@pytest.fixture(scope="module")
+def moods():
+    texts = ["great film", "a great cast", "great fun", "awful film", "an awful plot", "just awful"]
+    return ogive.fit(
+        {"text": texts, "label": ["good"] * 3 + ["bad"] * 3}, "label", text="text", alpha=0.01
+    )
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["great, really"],
+        ["send me a text", "awful film"],
+        ['"great, he said', "", "awful, awful, awful", "1 2:3", "a\tgreat cast"],
+        ["great " * 100_000, "awful", "just, awful"],
+    ],
+)
+def test_plain_lines_are_documents(moods, tmp_path, lines, ending):
+    (path := tmp_path / "new.txt").write_bytes((ending.join(lines) + ending).encode("utf-8-sig"))
+    expected = moods.decision_function({"text": lines})
+    np.testing.assert_array_equal(moods.decision_function(path), expected)
+    assert len(moods.explain(path)) == len(lines)
+
+
+@pytest.mark.parametrize("content", ["Text\ngreat\nawful\n", 'id,"text"\n1,great\n2,awful\n'])
+def test_a_table_is_not_taken_for_plain_lines(moods, tmp_path, content):
+    (path := tmp_path / "new.txt").write_text(content)
+    assert list(moods.predict(path)) == ["good", "bad"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("new.csv", "review\ngreat\n"), ("new.txt", 'id,review\n1,"great, fun"\n2,awful\n')],
+)
+def test_a_table_without_the_column_is_refused(moods, tmp_path, name, content):
+    (path := tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match="no column 'text'"):
+        moods.predict(path)
+
+
+def test_a_fit_leaves_the_callers_documents_alone():
+    texts = ["a great film", "an awful film"] * 5
+    data = {"text": list(texts), "label": ["good", "bad"] * 5}
+    model = ogive.fit(data, "label", text="text", validation=0.2)
+    assert data["text"] == texts
+    assert model.report.score["accuracy"] == 1

@@ -147,12 +147,17 @@ class Model:
 
     def read(self, data: Any, labelled: bool = False, **reading: Any) -> Table:
         """The rows of `data`, checked for the columns that the model needs."""
-        table = read_table(data, self.needed(labelled), ReadOptions(**reading))
+        table = read_table(data, self.needed(labelled), self._options(labelled, reading))
         table.find(self.needed(labelled))
         return table
 
     def needed(self, labelled: bool) -> list[str]:
         return [*self.encoder.names, *filter(None, [self.offset, self.target.name * labelled])]
+
+    def _options(self, labelled: bool, reading: dict[str, Any]) -> ReadOptions:
+        first = self.encoder.used[0]
+        needs_only_text = first.role == "text" and len(self.needed(labelled)) == 1
+        return ReadOptions(**reading, document=first.name if needs_only_text else None)
 
     @contextmanager
     def opened(
@@ -164,7 +169,7 @@ class Model:
         The `kept` columns stay as they are written.
         """
         needed = self.needed(labelled)
-        with opened(data, needed, ReadOptions(**reading), memory, scheduler) as rows:
+        with opened(data, needed, self._options(labelled, reading), memory, scheduler) as rows:
             (rows if isinstance(rows, Table) else rows.head).find(needed)
             if isinstance(rows, Table):
                 yield rows

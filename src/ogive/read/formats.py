@@ -16,6 +16,7 @@ from ogive.errors import InputError
 from ogive.read import arrow
 from ogive.read.cells import fold, quote
 from ogive.read.delimited import read_delimited, read_rows
+from ogive.read.dialect import find_dialect, first_rows
 from ogive.read.files import File
 from ogive.read.frames import record_columns
 from ogive.read.labelled_text import FASTTEXT_START, fasttext_columns
@@ -30,6 +31,7 @@ _LIBSVM_ROW = rf"{_VALUE}(?:[ \t]+\d{{1,9}}:{_VALUE})*"
 _LIBSVM_START = re.compile(rf"(?:\s|#.*\n|{_VALUE}[ \r]*\n)*+[-+\d.,]+[ \t]+(?:\d+|qid):{_VALUE}\s")
 _COMMENT = re.compile("#|//|```")
 _JSON_START = re.compile(rf'(?:\s|(?:{_COMMENT.pattern}).*\n)*+(\[\s*)?\{{\s*["}}]')
+_TABLE_NAME = re.compile(r"(?i)\.[ct]sv(\.\w+)?$")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _LINES_BYTES, _PARQUET_BYTES = 8 << 20, 16 << 20
 
@@ -46,9 +48,23 @@ def read_file(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Tab
         return _json(file, blank)
     if FASTTEXT_START.match(file.head):
         return (replace(blank, columns=fasttext_columns(run, n)) for n, run in _lines(file))
+    if (name := blank.options.document) and _is_plain_lines(file, name):
+        runs = ([line.removesuffix("\n") for line in run] for _, run in _lines(file))
+        return (replace(blank, columns={name: arrow.from_strings(run)}) for run in runs)
     if _LIBSVM_START.match(file.head[:10_000] + "\n"):
         return _libsvm(file, blank)
     return tidy(read_delimited(file, blank, wanted))
+
+
+def _is_plain_lines(file: File, name: str) -> bool:
+    """Whether nothing marks a table: not the file's name, a header with `name`, or even columns."""
+    cells = re.split(r'[\t;|,]|" "', re.split("[\r\n]", file.head.lstrip(), maxsplit=1)[0])
+    if _TABLE_NAME.search(file.path) or fold(name) in (fold(cell).strip('"') for cell in cells):
+        return False
+    dialect = find_dialect(file, [name])
+    widths = [len(row) for row in first_rows(file.head, dialect) if row]
+    is_even = len(widths) > 2 and min(widths) == max(widths) > 1
+    return bool(widths) and (dialect["delimiter"] == " " or not is_even)
 
 
 def expected_rows(files: list[File]) -> float:

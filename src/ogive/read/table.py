@@ -22,6 +22,7 @@ class ReadOptions:
     decimal: str | None = None
     day_first: bool | None = None
     encoding: str | None = None
+    document: str | None = None  # the column that a file of plain lines would stand for
     # For large files: the columns that may come as floats, and about the size of a batch.
     numbers: frozenset[str] = frozenset()
     batch_bytes: int = 0
