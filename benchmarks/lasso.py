@@ -23,6 +23,7 @@ from benchmarks.harness import (
     time_to_answer,
     timed,
 )
+from ogive.core.parallel import thread_count
 
 STEPS, MIN_RATIO = 50, 0.01
 
@@ -50,19 +51,22 @@ def import_adelie():
     return adelie
 
 
-def adelie(X, y, loss, alphas, threads):
+def adelie(X, y, loss, alphas):
+    """On one thread or on all cores, whichever is faster here."""
     ad = import_adelie()
     family = ad.glm.gaussian if loss == "squared" else ad.glm.binomial
     wrap = ad.matrix.sparse if sp.issparse(X) else ad.matrix.dense
 
-    def fit(tol):
+    def fit(threads, tol):
         state = ad.grpnet(
             wrap(X, n_threads=threads), family(y), lmda_path=alphas, tol=tol**2, irls_tol=tol**2,
             early_exit=False, n_threads=threads, progress_bar=False,
         )  # fmt: skip
         return state.betas[-len(alphas) :].toarray(), state.intercepts[-len(alphas) :]
 
-    return fit
+    fit(1, TOLERANCES[0])
+    fits = [functools.partial(fit, threads) for threads in (1, thread_count())]
+    return min(fits, key=lambda own: best_time(functools.partial(own, 1e-3), 0.2))
 
 
 def refitted(make, X, y, alphas, name="alpha"):
@@ -130,7 +134,7 @@ def scikit(X, y, alphas):
 def peers(X, y, loss):
     """For each peer, the likely fastest first, a function from alphas to its fit."""
     bind, columns = functools.partial, by_columns(X)
-    makers = {f"adelie, {n} threads": bind(adelie, columns, y, loss, threads=n) for n in (2, 1)}
+    makers = {"adelie": bind(adelie, columns, y, loss)}
     if loss == "squared":
         makers["scikit-learn"] = bind(scikit, columns, y)
     else:
@@ -142,14 +146,15 @@ def peers(X, y, loss):
 
 
 def race(makers, alphas, excess):
-    """A peer drops out once the start of the path, at its loosest, takes longer than the best."""
+    """A peer drops out once the path's start, at its loosest, is clearly slower than the best."""
     times = {}
     for name, make in makers.items():
         best = min(times.values(), default=60)
-        counts = () if name.startswith(("adelie", "scikit")) else (2, 6, 14, 28)
+        counts = () if name.startswith("adelie") else (2, 6, 18)
         starts = (make(alphas[:count]) for count in counts if count < len(alphas))
-        if all(timed(functools.partial(fit, TOLERANCES[0]))[0] < best + 0.1 for fit in starts):
-            times[name] = time_to_answer(make(alphas), excess, best)
+        limit = max(2 * best, 0.5)  # a first call is slow
+        if all(timed(functools.partial(fit, TOLERANCES[0]))[0] < limit for fit in starts):
+            times[name] = time_to_answer(make(alphas), excess, limit)
     return times
 
 

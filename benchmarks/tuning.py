@@ -56,8 +56,7 @@ def against_single_fits(name, X, y):
         return row_losses(loss, test.scores(*solution[:2]), test.targets).mean()
 
     tuned = tune(objective())
-    decades = 3 if design.n_columns < 1000 else 0.5
-    grid = tuned.alpha * 10 ** np.arange(-decades, decades + 0.1, 0.25)
+    grid = tuned.alpha * 10 ** np.arange(-3, 3.1, 0.25)
     excess = test_loss(tuned.solution) / min(test_loss(solve(objective(a))) for a in grid) - 1
     single, ours = (
         best_time(lambda: solve(objective(tuned.alpha)), 0.3),
@@ -73,12 +72,6 @@ def tables():
         yield against_single_fits(name.split(".")[0], *real_table(name))
     yield against_single_fits("flights", *data.flights())
     yield against_single_fits("1M x 50", *data.classification(1_000_000, 50))
-
-
-@row("tuned-text")
-def text():
-    for name in ("imdb.train.tsv.gz", "banking77.train.tsv"):
-        yield against_single_fits(f"{name.split('.')[0]} bigrams", *data.tfidf(name))
 
 
 def against_scikit(work, ours, make_peer, scores_of, X, y):

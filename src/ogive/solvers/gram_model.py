@@ -14,7 +14,7 @@ _INDEPENDENT = 1e-3  # columns more collinear than this need a matrix that is ex
 
 
 class GramModel:
-    """A matrix that is not exact is from a sample of rows, or in float32."""
+    """A matrix that is not exact is from a sample of rows, in float32, or partly inherited."""
 
     def __init__(
         self, objective: Objective, point: Point, units: np.ndarray, *, is_small: bool = False
@@ -84,7 +84,8 @@ class GramModel:
         new, gain = np.empty(start.shape), 0.0
         for k, solver in enumerate(self.solvers):
             gain += minimise(solver, start[k], gradient[k], ridge, thresholds, new[k])
-            if not self.is_exact and solver.independence() < _INDEPENDENT:
+            is_indefinite = solver.damping[0] > 1e-9
+            if not self.is_exact and (is_indefinite or solver.independence() < _INDEPENDENT):
                 self.form(objective, point, True)
                 return self.step(objective, point, enough)
         gap = (2 if self.is_fresh and self.is_exact else 4) * gain

@@ -117,8 +117,9 @@ class Screen:
         narrow = narrow.with_alpha(0.0)
         self._find_next_entry()
         self.share = Costs(narrow).work / self.work
-        # Sparse columns can extend one matrix from each copy to the next.
-        extends = budget == np.inf and not narrow.n_dense
+        # Sparse columns can extend one matrix from copy to copy, while curvature changes slowly.
+        is_steady = objective.loss.is_squared or self.steps >= 20
+        extends = budget == np.inf and is_steady and not narrow.n_dense
         if not extends and suits_normal_equations(narrow, 6 * budget):
             narrow.source = NormalEquations(narrow)
             self.passes, self.share = self.passes + self.share, 0.0
