@@ -150,7 +150,7 @@ def race(makers, alphas, excess):
     times = {}
     for name, make in makers.items():
         best = min(times.values(), default=60)
-        counts = () if name.startswith("adelie") else (2, 6, 18)
+        counts = () if name.startswith("adelie") else (2, 6, 12, 22, 34)
         starts = (make(alphas[:count]) for count in counts if count < len(alphas))
         limit = max(2 * best, 0.5)  # a first call is slow
         if all(timed(functools.partial(fit, TOLERANCES[0]))[0] < limit for fit in starts):
