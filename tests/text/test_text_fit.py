@@ -1,5 +1,7 @@
 """Text as a column of `ogive.fit`."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -176,3 +178,12 @@ def test_a_fit_leaves_the_callers_documents_alone():
     model = ogive.fit(data, "label", text="text", validation=0.2)
     assert data["text"] == texts
     assert model.report.score["accuracy"] == 1
+
+
+def test_a_dict_of_plain_columns_is_fitted_without_pandas():
+    data = {"text": ["great film", "awful film"] * 9, "n": [1, 2, 3] * 6, "y": [0.5, 1.25] * 9}
+    code = f"import ogive, sys; print(ogive.fit({data}, 'y', text='text').predict({data}).sum(), "
+    output = subprocess.check_output([sys.executable, "-c", code + "'pandas' in sys.modules)"])
+    total, loaded = output.split()
+    assert loaded == b"False"
+    assert float(total) == pytest.approx(ogive.fit(data, "y", text="text").predict(data).sum())

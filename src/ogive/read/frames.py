@@ -1,5 +1,6 @@
 """Data that is already in memory, as Arrow columns."""
 
+import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -86,6 +87,8 @@ def _columns(items: list[tuple[Any, Any]]) -> dict[str, arrow.Array]:
 def _array(values: Any) -> arrow.Array:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
+    if "pandas" not in sys.modules and (array := _without_pandas(values)) is not None:
+        return array
     try:
         array = pa.array(values, from_pandas=True)
         if not isinstance(array.type, pa.BaseExtensionType) and not (
@@ -97,3 +100,19 @@ def _array(values: Any) -> arrow.Array:
         pass
     # Mixed types, periods and intervals are read as their text, like the cells of a file.
     return arrow.from_strings([v if isinstance(v, str) else spell(v) for v in values])
+
+
+def _without_pandas(values: Any) -> arrow.Array | None:
+    """Plain strings, or numbers with no gap. `pa.array` would load pandas, which outweighs them."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind == "U":
+        values = values.tolist()
+    if type(values) is list:
+        kinds = set(map(type, values))
+        if kinds == {str}:
+            return arrow.from_strings(values)
+        if kinds not in ({int}, {float}) or (kinds == {int} and max(map(abs, values)) >= 2**63):
+            return None
+        values = np.array(values)
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype in (np.int64, np.float64):
+        return None if np.isnan(values).any() else arrow.from_numpy(values)
+    return None
