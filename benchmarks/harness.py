@@ -59,6 +59,8 @@ def time_to_answer(fit, excess, give_up=np.inf):
     place = 0
     while place < len(TOLERANCES):
         seconds, model = timed(functools.partial(fit, TOLERANCES[place]))
+        if place == 0 and give_up < seconds < give_up + 2:  # a first call also loads libraries
+            seconds = timed(functools.partial(fit, TOLERANCES[place]))[0]
         if (gap := excess(model)) <= GAP:
             again = best_time(functools.partial(fit, TOLERANCES[place])) if seconds < 2 else seconds
             return min(seconds, again)

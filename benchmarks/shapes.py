@@ -43,8 +43,8 @@ def classes():
     for name in ("iris", "digits"):
         X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
         yield logistic(name, 2, X, y, NEWTON | ITERATIVE)
-    X, y = data.classification(20_000, 32, 1000)
-    yield logistic("1,000 classes, 20k x 32", 2, X, y, ITERATIVE)
+    X, y = data.classification(8000, 32, 1000)
+    yield logistic("1,000 classes, 8k x 32", 2, X, y, ITERATIVE)
 
 
 @row("shape-levels")
