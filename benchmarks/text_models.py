@@ -44,7 +44,8 @@ def fasttext_fit(train):
     np.random.default_rng(0).shuffle(lines)
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "train.txt")).write_text("".join(lines), "utf-8")
-        options = {"wordNgrams": 2, "epoch": 5, "thread": thread_count(), "verbose": 0}
+        # 10 dimensions are far faster than its default of 100.
+        options = {"dim": 10, "wordNgrams": 2, "epoch": 5, "thread": thread_count(), "verbose": 0}
         return timed(lambda: fasttext.train_supervised(str(path), **options))
 
 
