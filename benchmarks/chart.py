@@ -18,7 +18,7 @@ def draw():
     labels = [f"{ratio:g}x {row[4]}" for ratio, row in zip(ratios, rows, strict=True)]
     axes.bar_label(bars, labels, padding=3)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlim=(0.5, 6 * max(ratios)), ylim=(len(rows) - 0.4, -0.6))
+    axes.set(xscale="log", xlim=(0.5, 9 * max(ratios)), ylim=(len(rows) - 0.4, -0.6))
     axes.set_xticks([1, 2, 5, 10, 20, 50], ["1x", "2x", "5x", "10x", "20x", "50x"])
     axes.set_xlabel("speed, as a multiple of the fastest peer's")
     axes.spines[["top", "right"]].set_visible(False)
