@@ -15,8 +15,8 @@ from ogive.estimators.inputs import training_design
 from ogive.objective.objective import Objective
 from ogive.solvers.solve import solve
 from ogive.sources.memory import MemorySource
-from ogive.tuning.scores import row_losses
-from ogive.tuning.search import tune
+from ogive.tuning.auto import tune
+from ogive.tuning.trials import row_losses
 
 TABLES = {
     "adult.train.csv": "income",

@@ -19,9 +19,9 @@ from ogive.solvers.report import Duals, Settings
 from ogive.solvers.solve import solve
 from ogive.sources.base import Source, add
 from ogive.sources.memory import MemorySource
+from ogive.tuning.auto import tune
 from ogive.tuning.quadratic import Quadratic
-from ogive.tuning.scores import row_losses
-from ogive.tuning.search import tune
+from ogive.tuning.trials import row_losses
 
 
 def halves(block, n_train):

@@ -6,7 +6,7 @@ from ogive.core.loss import Loss
 from ogive.core.validate import as_design
 from ogive.objective.objective import Objective
 from ogive.sources.memory import MemorySource
-from ogive.tuning.scores import row_losses
+from ogive.tuning.trials import row_losses
 
 LOSSES = ["squared", "logistic", "softmax"]
 

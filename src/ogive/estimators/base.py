@@ -25,7 +25,7 @@ from ogive.solvers.stream import Stream
 from ogive.sources.base import Source
 from ogive.sources.choice import moved, source_of
 from ogive.sources.collections import is_dask
-from ogive.tuning.search import tune
+from ogive.tuning.auto import tune
 
 
 def read_alpha(alpha: Any) -> float | None:

@@ -25,9 +25,9 @@ from ogive.objective.objective import Objective
 from ogive.solvers.path import default_alphas
 from ogive.solvers.report import DEFAULT_TOL, Solution
 from ogive.solvers.solve import solve, warn_unless_converged
-from ogive.tuning.condensed import Split
-from ogive.tuning.grid import FoldResult, cross_validate
-from ogive.tuning.scores import Curve
+from ogive.tuning.cross_validation import FoldResult, cross_validate
+from ogive.tuning.gram_folds import Split
+from ogive.tuning.trials import Curve
 
 _GRID_SIZE = 30
 

@@ -15,8 +15,8 @@ from ogive.core.validate import as_weights, is_sparse
 from ogive.errors import InputError
 from ogive.objective.objective import Coefficients
 from ogive.solvers.report import Solution
-from ogive.tuning.grid import Judge
-from ogive.tuning.scores import measure_of, row_hits, row_losses
+from ogive.tuning.cross_validation import Judge
+from ogive.tuning.trials import measure_of, row_hits, row_losses
 
 # A scorer spends longer checking its input than a fit takes, so the commonest are computed here.
 _OWN = {"neg_log_loss": False, "accuracy": False, "neg_mean_squared_error": True}

@@ -23,8 +23,8 @@ from ogive.solvers.report import Settings, Solution
 from ogive.solvers.separation import with_culprits
 from ogive.solvers.solve import solve
 from ogive.sources.choice import moved, source_of
-from ogive.tuning.scores import HeldOut
-from ogive.tuning.search import tune
+from ogive.tuning.auto import tune
+from ogive.tuning.trials import HeldOut
 
 
 class Problem(NamedTuple):

@@ -1,1 +1,1 @@
-"""Choosing the penalty by held-out loss. `search.tune` is the way in."""
+"""Choosing the penalty by held-out loss. `auto.tune` is the way in."""

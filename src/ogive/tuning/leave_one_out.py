@@ -11,11 +11,11 @@ from ogive.objective.objective import Objective
 from ogive.progress import Progress
 from ogive.solvers.report import Settings
 from ogive.sources.base import Source
+from ogive.tuning.first_guess import Survey, rows_to_judge
 from ogive.tuning.folds import Fits, as_it_stands
 from ogive.tuning.quadratic import Quadratic, model_cost
-from ogive.tuning.scores import Findings, Jury, Trials
 from ogive.tuning.splits import thinned
-from ogive.tuning.survey import Survey, rows_to_judge
+from ogive.tuning.trials import Findings, Jury, Trials
 
 _RATIO = 3.0
 _LADDER = _RATIO ** np.arange(-30.0, 25)

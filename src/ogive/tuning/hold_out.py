@@ -18,9 +18,9 @@ from ogive.solvers.path import default_alphas
 from ogive.solvers.report import Settings
 from ogive.sources.base import Source
 from ogive.tuning import splits
+from ogive.tuning.first_guess import is_wordy, rows_to_judge, survey
 from ogive.tuning.folds import Fits, Fold, map_fits
-from ogive.tuning.scores import Findings, Jury, Trials
-from ogive.tuning.survey import is_wordy, rows_to_judge, survey
+from ogive.tuning.trials import Findings, Jury, Trials
 
 Recipe = Callable[[np.ndarray | None], Objective]
 """Builds all rows' columns from the labels of some: it gets their weights, which are 0 for the

@@ -16,10 +16,10 @@ from ogive.solvers.report import Settings, Solution
 from ogive.solvers.solve import solve
 from ogive.sources.base import Source
 from ogive.tuning import leave_one_out
+from ogive.tuning.first_guess import survey
 from ogive.tuning.folds import ROUGH, Fits, as_it_stands, threads_for
-from ogive.tuning.holding_out import Candidate, Plan, by_folds, by_validation
-from ogive.tuning.scores import Curve, HeldOut, verdict
-from ogive.tuning.survey import survey
+from ogive.tuning.hold_out import Candidate, Plan, by_folds, by_validation
+from ogive.tuning.trials import Curve, HeldOut, verdict
 
 _PASSES_A_FOLD = 35  # about what one fold's fits take
 

@@ -18,12 +18,12 @@ from ogive.progress import Progress
 from ogive.solvers.path import follow
 from ogive.solvers.report import Report, Settings
 from ogive.solvers.solve import solve
-from ogive.tuning.condensed import Condensed, Split, as_slice, split_sums
+from ogive.tuning.batch import Together
+from ogive.tuning.first_guess import survey
 from ogive.tuning.folds import ROUGH, Fits, Fold, as_it_stands, map_fits, threads_for
+from ogive.tuning.gram_folds import Condensed, Split, as_slice, split_sums
 from ogive.tuning.quadratic import Quadratic, model_cost
-from ogive.tuning.scores import measure_of
-from ogive.tuning.survey import survey
-from ogive.tuning.together import Together
+from ogive.tuning.trials import measure_of
 
 Judge = Callable[[np.ndarray, Sequence[Callable[[], Coefficients]]], Sequence[float]]
 """From (models, rows, K) scores, and ways to get those models, to values: higher is better."""
