@@ -63,7 +63,7 @@ SAVED = {
 @pytest.mark.parametrize("saved", SAVED)
 def test_files_as_people_save_them(saved, mixed, tmp_path, on_disk, monkeypatch):
     monkeypatch.setattr("ogive.read.formats._LINES_BYTES", 50_000)
-    (path := tmp_path / "rows").write_bytes(SAVED[saved](mixed))
+    (path := tmp_path / ("rows.gz" if "gzip" in saved else "rows")).write_bytes(SAVED[saved](mixed))
     options = {"target": "yes", "ignore": ["amount", "share", "kind"], "alpha": 0.01}
     with on_disk():
         ours = ogive.fit(path, **options)
@@ -101,7 +101,6 @@ def test_threads_change_nothing(path, on_disk):
 
 def test_commands(mixed, path, tmp_path, on_disk, capsysbinary, monkeypatch):
     model = str(tmp_path / "m.ogive")
-    monkeypatch.setattr(files, "_PIPED_BYTES", 1000)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(path.read_bytes())))
     with on_disk():
         assert main(["fit", "-", "-t", "yes", "--features", "size,colour", "-o", model]) == 0

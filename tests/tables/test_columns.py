@@ -1,9 +1,12 @@
 """Roles, encodings and the target rule."""
 
+from decimal import Decimal
 from functools import reduce
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -119,6 +122,34 @@ def test_levels_merge_by_case_only_where_case_says_nothing():
     assert column("a", cycle("male", "male", "male.", "1.", "1")).levels == ["1", "1.", "male"]
     assert column("a", cycle("AA", "Aa", "aa")).levels == ["AA", "Aa", "aa"]
     assert column("a", cycle("NA", "EU", "AS", "")).levels == ["", "AS", "EU", "NA"]
+
+
+def coded(values):
+    return pa.array(values).dictionary_encode(null_encoding="encode")
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        pa.array(cycle(2**64 - 1, 2**64 - 2), pa.uint64()),
+        pa.array(cycle(Decimal(2**62), Decimal(2**62 + 1)), pa.decimal128(38, 0)),
+        pa.array(cycle(Decimal(10**30), Decimal(10**30 + 1)), pa.decimal128(38, 0)),
+        pa.chunked_array([coded(cycle("a", None)[:100]), coded(cycle("b", None)[:100])]),
+        pa.chunked_array([[], pa.array(["x", *cycle("a", "b")])[1:], []], pa.string()),
+    ],
+)
+def test_levels_of_arrow_columns_stay_apart(ids):
+    model = ogive.fit(rows := pa.table({"user_id": ids, "y": BASE["y"]}), "y", alpha=0.01)
+    assert model.encoder.used[0].levels == sorted({str(v or "") for v in ids.to_pylist()})
+    assert (model.predict(rows) == BASE["y"]).all()
+
+
+def test_columns_that_cannot_be_read_are_left_out():
+    gappy = BASE | {"y": cycle(0, 1, None)}
+    keys = pa.array(cycle(b"a" * 16, b"b" * 16), pa.binary(16)).cast(pa.uuid())
+    odd = {"bytes": cycle(b"a", b"b"), "tags": [["a"]] * SIZE}
+    for rows in (pa.table({"key": keys} | gappy), pl.DataFrame(odd | gappy)):
+        assert ogive.fit(rows, "y", alpha=1).encoder.names == ["z"]
 
 
 def test_codes_match_after_another_program_made_them_numbers():

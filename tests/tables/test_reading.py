@@ -1,13 +1,17 @@
 """Files as people save them give the clean table's model."""
 
+import bz2
 import gzip
 import json
 import lzma
+import os
+import sys
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlwt
 from hypothesis import given
@@ -41,7 +45,6 @@ def dated(frame, form):
 
 SAVED = {
     "plain": csv,
-    "gzip": lambda f: gzip.compress(csv(f).encode()),
     "tabs": lambda f: csv(f, sep="\t"),
     "pipes": lambda f: csv(f, sep="|"),
     "spaces": lambda f: csv(f, sep=" ", na_rep="NA"),
@@ -65,6 +68,7 @@ SAVED = {
     "padded quotes": lambda f: csv(f, quoting=1).replace('","', '", "'),
     "trailing separator": lambda f: csv(f).replace("\n", ",\n").replace(",\n", "\n", 1),
     "some trailing separators": lambda f: csv(f).replace("yes\n", "yes,\n", 3),
+    "a trailing separator far down": lambda f: csv(f).rstrip() + ",\n",
     "comments": lambda f: "# a, b\n" * 200 + "# " + csv(f),
     "row names": lambda f: f.to_csv().removeprefix(","),
     "letter case": lambda f: csv(f).replace("Oslo", "OSLO", 5).replace("bought", "Bought"),
@@ -229,6 +233,7 @@ def test_whatever_pandas_writes_is_read_back(tmp_path_factory, texts, separator)
         ("", "empty"),
         ("a,b,y\n", "no rows"),
         ("a,b,y\n" + "1,2,3\n" * 5 + "4,5\n", "line 7, '4, 5', has 2 cells"),
+        ("a,b,y\n" + "1,2,3\n" * 5 + "4\n1,2,3\n", "line 7, '4', has 1 cell"),
         ('y,a\n1,"x, y"\n0,"open\n1,b\n0,c\n', "line 3 opens a quote"),
         ("a;y\n1,250;0\n3,500;1\n", "'1,250' in data row 1 can be read with a decimal comma"),
         ("d,y\n01/02/2024,0\n03/04/2024,1\n", "'01/02/2024' in data row 1 .* --day-first"),
@@ -240,12 +245,19 @@ def test_whatever_pandas_writes_is_read_back(tmp_path_factory, texts, separator)
         ("y,a,y\n1,2,1\n0,3,0\n", "2 columns are named 'y'"),
         (b"PAR1 cut short", "cannot read"),
         (b"PK\x03\x04 cut short", "not a workbook"),
-        (gzip.compress(b"a,y\n1,0\n" * 99)[:-20], "cannot read"),
     ],
 )
 def test_unreadable_or_ambiguous_file_names_the_cause(content, cause, write):
     with pytest.raises(ogive.InputError, match=cause):
         ogive.fit(write(content), "y", alpha=1)
+
+
+@pytest.mark.parametrize(("name", "pack"), [("a.gz", gzip.compress), ("a.bz2", bz2.compress)])
+def test_packed_files_are_read_whole_or_not_at_all(name, pack, orders, model, write):
+    packed = pack(csv(orders).encode())
+    assert model.predict_proba(write(packed, name)) == pytest.approx(model.predict_proba(orders))
+    with pytest.raises(ogive.InputError, match="cannot read"):
+        model.predict(write(packed[:-20], name))
 
 
 def test_options_settle_what_is_ambiguous(write):
@@ -275,3 +287,43 @@ def test_libsvm_matches_the_same_numbers_as_lists(write, tmp_path):
     lists = write("".join(json.dumps({"features": row}) + "\n" for row in X.tolist()))
     assert model.decision_function(lists) == pytest.approx(X @ weights + intercept)
     assert model.decision_function(write("1 2:1 99:5\n")) == pytest.approx(weights[2] + intercept)
+
+
+@pytest.mark.parametrize(
+    ("written", "cell"),
+    [('"5"" nail"', '5" nail'), ('"two\nlines"', "two\nlines"), ('"open', '"open')],
+)
+def test_the_first_quote_of_a_file_with_tabs_may_be_far_down(written, cell, write):
+    path = write("y\ta\n" + "1\tabcd\n" * 100_000 + f"1\t{written}\n" + "1\tend\n" * 2)
+    assert read_table(path)["a"][-3:].to_pylist() == [cell, "end", "end"]
+
+
+def test_a_slip_does_not_change_a_columns_decimal_mark(write):
+    path = write("a,y\n" + "1.250,0\n2.750,1\n" * 400 + '"2,0",1\n')
+    assert ogive.fit(path, "y", alpha=1).encoder.used[0].mean == pytest.approx(2)
+
+
+def test_files_with_different_decimal_marks_are_not_mixed(write, tmp_path):
+    write("a;y\n1,5;0\n2,250;1\n", "part1.csv")
+    write("a,y\n1.5,0\n2.250,1\n", "part2.csv")
+    with pytest.raises(ogive.InputError, match=r"part1\.csv has decimal commas and .*part2"):
+        read_table(tmp_path / "part*.csv")
+
+
+@pytest.mark.parametrize("value", ["2024-03-01T10:00:00+05:00", "2024-03-01", 2**64 - 1])
+def test_json_values_stay_as_written(value, write):
+    table = read_table(write(json.dumps({"a": value, "b": {"c": value}}) + "\n"))
+    assert [str(column[0].as_py()) for column in table.columns.values()] == [str(value)] * 2
+
+
+@pytest.mark.parametrize("first", [pa.array([1], pa.int32()), pa.array([2**64 - 1], pa.uint64())])
+def test_ids_keep_their_digits_across_files_of_different_types(first, tmp_path):
+    for number, ids in enumerate([first, pa.array([2**62 + 1])]):
+        pq.write_table(pa.table({"id": ids}), tmp_path / f"{number}.parquet")
+    found = read_table(tmp_path / "*.parquet")["id"].to_pylist()
+    assert list(map(int, found)) == [first[0].as_py(), 2**62 + 1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_utf8(write):
+    assert len(read_table(write(gzip.compress(b"a,y\n1,0\n"), os.fsdecode(b"\xe9.gz")))) == 1

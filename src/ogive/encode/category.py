@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -35,24 +34,23 @@ class Labels(NamedTuple):
 
 def group_levels(counts: Counter[Any]) -> dict[str, list[Any]]:
     """Each level's name, and the values that stand for it, commonest first. "" is missing."""
-    spellings: dict[str, list[Any]] = defaultdict(list)
-    for value in sorted(counts, key=lambda value: (-counts[value], str(value))):
-        spellings[spell(value)].append(value)
-    alike: dict[str, list[str]] = defaultdict(list)
-    for spelling in spellings:
-        alike[_word(spelling)].append(spelling)
-    missing = MISSING.intersection(alike)
-    if "NA" in spellings and len(alike) > 2 and all(len(k) == 2 for k in alike.keys() - missing):
-        missing -= {"na"}  # Namibia or North America, among other two-letter codes
-    groups = {"": [s for key in missing for s in alike.pop(key)]} if missing else {}
-    weights = {
-        s: sum(map(counts.__getitem__, spellings[s])) for g in alike.values() if g[1:] for s in g
-    }
-    if any(_case_matters(key, group, weights) for key, group in alike.items() if group[1:]):
-        groups |= {spelling: [spelling] for group in alike.values() for spelling in group}
-    else:
-        groups |= {group[0]: group for group in alike.values()}
-    return {name: [v for s in groups[name] for v in spellings[s]] for name in sorted(groups)}
+    alike: dict[str, list[Any]] = defaultdict(list)
+    for value in counts:
+        alike[_word(spell(value))].append(value)
+    gaps = MISSING.intersection(alike)
+    if "NA" in map(spell, alike.get("na", ())) and len(alike) > 2:
+        # Among other two-letter codes, it is Namibia or North America.
+        gaps -= {"na"} if all(len(key) == 2 for key in alike.keys() - gaps) else set()
+    missing = [value for key in gaps for value in alike.pop(key)]
+    several = {key: values for key, values in alike.items() if len(values) > 1}
+    for values in (missing, *several.values()):
+        values.sort(key=lambda value: (-counts[value], str(value)))
+    groups: dict[str, list[Any]] = defaultdict(list, {"": missing} if missing else {})
+    apart = any(_case_matters(key, values, counts) for key, values in several.items())
+    for values in alike.values():
+        for value in values:
+            groups[spell(value if apart else values[0])].append(value)
+    return {name: groups[name] for name in sorted(groups)}
 
 
 def _word(spelling: str) -> str:
@@ -61,10 +59,16 @@ def _word(spelling: str) -> str:
     return key[:-1] if key.endswith(".") and key[-2:-1].isalpha() else key
 
 
-def _case_matters(key: str, spellings: list[str], weights: Mapping[str, float]) -> bool:
+def _case_matters(key: str, values: list[Any], counts: Counter[Any]) -> bool:
     """Aa and aa are two genotypes, and 0a1B and 0A1b two keys; Male and MALE are one word."""
+    spellings: Counter[str] = Counter()
+    for value in values:
+        spellings[spell(value)] += counts[value]
+    if len(spellings) == 1:
+        return False
     if len(key) <= 2 and key not in _SHORT_WORDS:
-        return weights[spellings[1]] >= 0.1 * weights[spellings[0]]
+        (_, most), (_, next_most) = spellings.most_common(2)
+        return next_most >= 0.1 * most
     odd_case = any(s not in (s.lower(), s.upper(), s.title(), s.capitalize()) for s in spellings)
     return odd_case and any(map(str.isdigit, key)) and " " not in key
 
@@ -91,7 +95,7 @@ class Lookup:
             return code
         if (code := self.exact.get(spelling := spell(value))) is not None:
             return code
-        return self._loose.get(self._key(spelling), -1)
+        return self._loose.get(self._key(spelling), -1) if spelling else -1
 
     def codes(self, labels: Labels) -> np.ndarray:
         return np.array([self.code(value) for value in labels.values], np.int32)[labels.places]

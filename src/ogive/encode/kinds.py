@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +12,11 @@ from ogive.encode.category import Category, Labels
 from ogive.encode.column import Column
 from ogive.encode.date import Date
 from ogive.encode.number import Number
+from ogive.errors import InputError
 from ogive.read import arrow
 from ogive.read.cells import NO_NUMBER, fold
 from ogive.read.dates import is_date, parse_dates, read_date
-from ogive.read.numbers import PLAIN, column_decimal, parse_numbers, read_number
+from ogive.read.numbers import are_bare, column_decimal, parse_numbers, read_number
 from ogive.read.table import Table
 
 FEW = 20  # distinct values that may as well be the levels of a category
@@ -47,32 +50,24 @@ def cell_counts(column: arrow.Array) -> Counter[str]:
     return counts
 
 
-def as_number(table: Table, name: str, plain: bool = False) -> Number:
+def as_number(table: Table, name: str) -> Number:
     """The column read as numbers, with the unit and the decimal mark that its cells show."""
     if not arrow.is_text(table[name]):
         return Number(name)
-    readings = (
-        [] if plain or is_plain(table[name]) else list(map(read_number, cell_counts(table[name])))
-    )
-    units = Counter(reading.unit for reading in readings if reading)
+    cells = () if are_bare(sample(table[name], 200)) else cell_counts(table[name])
+    units = Counter(reading.unit for reading in map(read_number, cells) if reading)
     # The commonest may be none: letters after a few numbers are more likely 1.5k than 2 lb.
     unit = max(units, key=units.__getitem__, default="")
-    return Number(
-        name,
-        unit=unit,
-        decimal=table.options.decimal or table.decimal or column_decimal(table, name),
-    )
+    decimal = table.options.decimal or table.decimal or column_decimal(table, name)
+    return Number(name, unit=unit, decimal=decimal)
 
 
 def as_date(table: Table, name: str) -> Date:
+    """A sample mostly shows the order of day and month. Parsing holds all the rows to it."""
+    with suppress(InputError):
+        some = replace(table, columns={name: sample(table[name])})
+        return Date(name, day_first=parse_dates(some, name).day_first)
     return Date(name, day_first=parse_dates(table, name).day_first)
-
-
-def is_plain(column: arrow.Array) -> bool:
-    """Whether a sample has only bare numbers and gaps: the quick and common case."""
-    cells = sample(column)
-    numbers = arrow.matches(cells, rf"^\s*{PLAIN.format('.,')}\s*$")
-    return bool(numbers.any() and (numbers.all() or (numbers | arrow.matches(cells, _GAP)).all()))
 
 
 def has_leading_zeros(cells: arrow.Array) -> bool:
@@ -89,8 +84,8 @@ def kind_of(table: Table, name: str) -> Column:
         return Number(name)
     if not arrow.is_text(column):
         return Category(name)
-    if is_plain(column):
-        return as_number(table, name, plain=True)
+    if are_bare(sample(column)):
+        return as_number(table, name)
     counts = cell_counts(column)
     if not counts:
         return Category(name)

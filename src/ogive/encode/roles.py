@@ -107,7 +107,7 @@ def _guess(table: Table, name: str, needed: bool) -> Column:
     cells = table[name]
     if is_sparse(cells):
         return Sparse(name)
-    if pa.types.is_nested(cells.type) or pa.types.is_binary(cells.type):
+    if pa.types.is_nested(cells.type) or pa.types.is_large_binary(cells.type):
         return Ignored(name, f"cells of type {cells.type}")
     words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)).lower()
     column = kind_of(table, name)

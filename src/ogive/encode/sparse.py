@@ -1,9 +1,11 @@
 """A column that holds index:value pairs, as LIBSVM files do."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ogive.encode.column import Block, Column, Ignored
 from ogive.errors import InputError
@@ -23,6 +25,12 @@ def is_sparse(column: arrow.Array) -> bool:
     return is_list and types.is_floating(kind.value_type)
 
 
+def _places(indices: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Where each index is among the known ones; 0 if it is not."""
+    found = pc.index_in(arrow.from_numpy(indices), arrow.from_numpy(known))
+    return arrow.to_numpy(found, np.int32, 0)
+
+
 @dataclass(frozen=True)
 class Sizes:
     """For each index that occurs, the weight of its non-zero values and of their squares."""
@@ -31,9 +39,11 @@ class Sizes:
     sums: np.ndarray
 
     @classmethod
-    def of(cls, indices: np.ndarray, sums: np.ndarray) -> "Sizes":
-        distinct, places = np.unique(indices, return_inverse=True)
-        return cls(distinct, np.array([np.bincount(places, row) for row in sums]))
+    def of(cls, indices: np.ndarray, sums: Iterable[np.ndarray]) -> "Sizes":
+        distinct = np.sort(arrow.to_numpy(pc.unique(arrow.from_numpy(indices)), np.int64))
+        places = _places(indices, distinct)
+        totals = np.array([np.bincount(places, row) for row in sums])
+        return cls(distinct[totals[0] > 0], totals[:, totals[0] > 0])
 
     def __add__(self, other: "Sizes") -> "Sizes":
         return Sizes.of(np.r_[self.indices, other.indices], np.hstack([self.sums, other.sums]))
@@ -71,8 +81,8 @@ class Sparse(Column):
 
     def scan(self, values: Pairs, weights: np.ndarray | None) -> Sizes:
         starts, indices, data = values
-        mass = np.ones(len(data)) if weights is None else np.repeat(weights, np.diff(starts))
-        return Sizes.of(indices[data != 0], np.array([mass, mass * data**2])[:, data != 0])
+        mass = (data != 0) * (1.0 if weights is None else np.repeat(weights, np.diff(starts)))
+        return Sizes.of(indices, [mass, mass * data**2])
 
     def freeze(self, scan: Sizes) -> Column:
         if not len(scan.indices):
@@ -84,7 +94,7 @@ class Sparse(Column):
         from scipy.sparse import csr_array
 
         starts, indices, data = values
-        places = np.searchsorted(self.indices[:-1], indices)
+        places = _places(indices, self.indices)
         data = np.where(self.indices[places] == indices, data / self.sizes[places], 0)
         return Block(sparse=csr_array((data, places, starts), (len(starts) - 1, len(self.indices))))
 

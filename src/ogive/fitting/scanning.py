@@ -156,7 +156,7 @@ def _suspects(head: Table, plan: _Plan | None) -> tuple[frozenset[str], dict[str
 
 
 def _as_text(cells: arrow.Array) -> arrow.Array:
-    return cells if pa.types.is_binary(cells.type) else cells.cast(pa.large_string())
+    return cells if pa.types.is_large_binary(cells.type) else cells.cast(pa.large_string())
 
 
 def _read(

@@ -92,9 +92,7 @@ def write_table(batches: Iterable[dict[str, Any]], file: BinaryIO, name: str = "
 
 def _arrow(column: Any) -> arrow.Array:
     if not isinstance(column, np.ndarray):
-        return (
-            column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
-        )
+        return arrow.decoded(column)
     if column.dtype.kind in "iuf":
         return arrow.from_numpy(column)
     return arrow.from_strings([spell(value) for value in column.tolist()])

@@ -12,7 +12,7 @@ def axes(ax: Any = None, size: tuple[float, float] = (6.4, 4.2)) -> Any:
     try:
         from matplotlib import pyplot
     except ImportError as error:
-        raise OgiveError("plots need matplotlib: pip install 'ogive[plot]'") from error
+        raise OgiveError("plots need matplotlib: pip install matplotlib") from error
     ax = pyplot.subplots(figsize=size, layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax

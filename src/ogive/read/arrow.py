@@ -22,6 +22,15 @@ def is_number(array: Array) -> bool:
     return pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
 
 
+def chunks(array: Array) -> list[pa.Array]:
+    return array.chunks if isinstance(array, pa.ChunkedArray) else [array]
+
+
+def decoded(array: Array) -> Array:
+    """A categorical's values in the place of its codes."""
+    return array.cast(array.type.value_type) if pa.types.is_dictionary(array.type) else array
+
+
 def whole(array: Array) -> pa.Array:
     """The array in one piece."""
     if not isinstance(array, pa.ChunkedArray):
@@ -66,6 +75,17 @@ def take(array: Array, rows: np.ndarray) -> Array:
 
 def matches(array: Array, pattern: str) -> np.ndarray:
     return to_mask(pc.match_substring_regex(array, pattern, ignore_case=True))
+
+
+def contains(array: Array, characters: str) -> bool:
+    """Whether any large string has one of these ASCII characters. It looks at bytes, for speed."""
+    for chunk in filter(len, chunks(array)):
+        _, offsets, data = chunk.buffers()
+        ends = np.frombuffer(offsets, np.int64, chunk.offset + len(chunk) + 1)[chunk.offset :]
+        text = bytes(data[ends[0] : ends[-1]]) if data else b""
+        if any(code in text for code in characters.encode()):
+            return True
+    return False
 
 
 def factorize(array: Array) -> tuple[list[Any], np.ndarray]:

@@ -17,6 +17,8 @@ _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
 def spell(value: Any) -> str:
     """A cell as a label, so that 12, 12.0 and " 12 " are one. No value is ""."""
     if isinstance(value, str):
+        if value.isascii() and value.isalnum():
+            return value
         text = " ".join(unicodedata.normalize("NFC", value).replace("\0", "").split())
         whole = _WHOLE_WITH_POINT.fullmatch(text)
         return whole[1] if whole else text

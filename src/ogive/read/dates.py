@@ -18,9 +18,9 @@ MONTHS = "january february march april may june july august september october no
 _MONTH = {name[:size]: n for n, name in enumerate(MONTHS.split(), 1) for size in (3, 4, 9)}
 _YEAR = r"(?P<y>\d{4}|\d\d)"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
-_TIME = (
-    r"(?:(?:t|,? )(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d)(?:\.\d+)?)?(?: ?(?P<half>[ap])m)?"
-    r" ?(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
+_TIME = (  # for Python and for Arrow
+    r"(?:(?:t|,? +)(?P<H>[01]?\d|2[0-3]):(?P<M>[0-5]\d)(?::(?P<S>\d\d)(?:\.\d+)?)?"
+    r"(?:\W?(?P<half>[ap])m)? ?(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?)?)?"
 )
 _FORMS = [
     re.compile(r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?" + form + _TIME)
@@ -90,9 +90,7 @@ def is_date(column: arrow.Array) -> bool:
 
 def parse_dates(table: Table, name: str, day_first: bool | None = None) -> Dates:
     """Read a column as dates. An order of day and month, once known, is held to."""
-    column = table[name]
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+    column = arrow.decoded(table[name])
     if arrow.is_text(column):
         with suppress(pa.ArrowInvalid):
             pc.ascii_rtrim(column[:64], "Z").cast(pa.timestamp("us"))
@@ -122,15 +120,14 @@ def _real(seconds: np.ndarray, bad: Any, day_first: bool | None) -> Dates:
 
 
 def _split_clock(column: arrow.Array) -> tuple[arrow.Array, np.ndarray | float]:
-    """Days, and seconds into them. Apart, each has few distinct values for Python to read."""
-    if not arrow.is_text(column):
+    """Days, of which there are few for Python to read, and seconds into them."""
+    if not arrow.is_text(column) or not arrow.contains(column, ":"):
         return column, 0.0
-    parts = pc.extract_regex(column, r"(?is)^(?P<day>.*?)(?:(?:t|,? +)(?P<clock>\d\d?:\d\d.*))?$")
-    days, clocks = parts.flatten()
-    texts, places = arrow.factorize(pc.replace_substring_regex(clocks, r"(:\d\d:\d\d)\.\d+", r"\1"))
-    return days, np.take(
-        [read_date(f"1970-01-01 {t or ''}").get(True, np.nan) for t in texts], places
-    )
+    days, *parts = pc.extract_regex(column, rf"(?is)^(?P<day>.*?){_TIME}\s*$").flatten()
+    hour, minute, second = (arrow.to_numpy(pc.ascii_lpad(p, 1, "0"), fill=0) for p in parts[:3])
+    half = arrow.to_numpy(pc.binary_length(parts[3]), fill=0)
+    hour = np.where(half, hour % 12 + 12 * arrow.matches(parts[3], "p"), hour)
+    return days, 3600 * hour + 60 * minute + second
 
 
 def _order(

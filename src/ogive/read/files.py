@@ -1,14 +1,14 @@
-"""Opens the bytes of a file, and its text as UTF-8."""
+"""Opens the bytes of a file, and its text."""
 
+import io
 import os
 import shutil
 import sys
 import tempfile
 import weakref
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from itertools import islice
 
 import chardet
 import pyarrow as pa
@@ -17,10 +17,8 @@ from ogive.errors import InputError
 from ogive.read.labelled_text import folder_lines
 
 _JUDGED_BYTES = 32 << 20
-_PACKED = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-_MEGABYTE = 1 << 20
-_HEAD_BYTES, _PIPED_BYTES = 4 * _MEGABYTE, 32 * _MEGABYTE
+_HEAD_BYTES, _LEAST_HEAD_LINES = 1 << 19, 8
 
 
 def temporary_folder() -> str:
@@ -30,93 +28,72 @@ def temporary_folder() -> str:
     return "/var/tmp" if usable else tempfile.gettempdir()
 
 
-@dataclass
 class File:
     """A path, or "-" for standard input. It can be opened any number of times."""
 
-    path: str
-    given_encoding: str | None = None
-    is_short = True  # whether `head` is all of the text
-
-    @property
-    def name(self) -> str:
-        return "standard input" if self.path == "-" else self.path
-
-    def __post_init__(self) -> None:
+    def __init__(self, path: str, encoding: str | None = None) -> None:
+        self.name = "standard input" if path == "-" else path
+        self.given_encoding = encoding
+        in_place = path != "-" and os.path.isfile(path) and path.isprintable()
+        self.path = path if in_place else self._copy_of(path)
         self._first_seen = self._stamp()
 
-    def _stamp(self) -> tuple[int, ...] | None:
-        if self.path == "-" or not os.path.isfile(self.path):
-            return None
+    def _copy_of(self, path: str) -> str:
+        """Of a pipe, which can be read only once; a folder of texts; or a name not in UTF-8."""
+        suffix = os.path.splitext(path)[1] if os.path.isfile(path) else ""
+        copy = tempfile.NamedTemporaryFile(suffix=suffix, dir=temporary_folder())  # noqa: SIM115
+        weakref.finalize(self, copy.close)
+        if path != "-" and os.path.isdir(path):
+            copy.writelines(folder_lines(path, self._text_of))
+        else:
+            with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as pipe:
+                shutil.copyfileobj(pipe, copy)
+        copy.flush()
+        return copy.name
+
+    def _text_of(self, path: str) -> str:
+        with File(path, self.given_encoding).text() as text:
+            return text.read()
+
+    def _stamp(self) -> tuple[int, ...]:
         status = os.stat(self.path)
         return status.st_size, status.st_mtime_ns, status.st_ino
 
     def check_unchanged(self) -> None:
-        if self._stamp() != self._first_seen:
+        if not os.path.exists(self.path) or self._stamp() != self._first_seen:
             raise InputError(f"{self.name} changed while it was being read: try again on a copy")
 
-    @cached_property
-    def _piped(self) -> Any:
-        """A pipe can be read only once. Its bytes are kept or, if they are many, a copy on disk."""
-        if self._first_seen:
-            return None
-        if self.path != "-" and os.path.isdir(self.path):
-            return b"".join(folder_lines(self.path, self._text_of))
-        with nullcontext(sys.stdin.buffer) if self.path == "-" else open(self.path, "rb") as pipe:
-            start = pipe.read(_PIPED_BYTES)
-            if len(start) < _PIPED_BYTES:
-                return start
-            copy = tempfile.NamedTemporaryFile(prefix="ogive-", dir=temporary_folder())  # noqa: SIM115
-            weakref.finalize(self, copy.close)
-            copy.write(start)
-            shutil.copyfileobj(pipe, copy, _MEGABYTE)
-        copy.flush()
-        return copy
-
-    def _text_of(self, path: str) -> str:
-        with File(path, self.given_encoding).text() as stream:
-            return stream.read().decode()
-
-    def raw(self) -> pa.NativeFile:
-        if isinstance(self._piped, bytes):
-            return pa.BufferReader(self._piped)
-        return pa.OSFile(os.fsencode(self._piped.name if self._piped else self.path))
-
-    @cached_property
-    def magic(self) -> bytes:
-        with self.raw() as stream:
-            return stream.read(8)
-
-    def unpacked(self) -> pa.NativeFile:
-        packing = next((name for key, name in _PACKED.items() if self.magic.startswith(key)), None)
-        return pa.CompressedInputStream(self.raw(), packing) if packing else self.raw()
+    def starts_with(self, *marks: bytes) -> bool:
+        with open(self.path, "rb") as file:
+            return file.read(8).startswith(marks)
 
     @cached_property
     def encoding(self) -> str:
         if self.given_encoding:
             return self.given_encoding
-        with self.unpacked() as stream:
+        with pa.input_stream(self.path) as stream:
             start = stream.read(_JUDGED_BYTES)
-        if start.isascii() and b"\0" not in start:  # it fits every encoding, so it shows none
-            return "utf-8"
         found = chardet.detect(start, max_bytes=_JUDGED_BYTES, include_encodings=_ENCODINGS)
         return (found["encoding"] or "utf-8").lower()
 
-    def text(self) -> pa.NativeFile:
-        return pa.transcoding_input_stream(self.unpacked(), self.encoding, "utf-8")
+    def utf8(self, offset: int = 0) -> pa.NativeFile:
+        """The unpacked text as UTF-8, from this many of its bytes on."""
+        stream = pa.transcoding_input_stream(pa.input_stream(self.path), self.encoding, "utf-8")
+        if stream.seekable():
+            stream.seek(min(offset, stream.size()))
+        else:
+            for start in range(0, offset, _HEAD_BYTES):
+                stream.read(min(_HEAD_BYTES, offset - start))
+        return stream
+
+    def text(self, offset: int = 0, newline: str | None = "") -> io.TextIOWrapper:
+        return io.TextIOWrapper(self.utf8(offset), "utf-8", newline=newline)
+
+    @cached_property
+    def first_lines(self) -> list[str]:
+        with self.text() as text:
+            return [*text.readlines(_HEAD_BYTES), *islice(text, _LEAST_HEAD_LINES)]
 
     @cached_property
     def head(self) -> str:
-        """The first lines. A line that would be cut short is left off."""
-        with self.text() as stream:
-            head = stream.read(_HEAD_BYTES)
-            self.is_short = not stream.read(1)
-            if not self.is_short:
-                head = head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
-        try:
-            return head.decode()
-        except UnicodeDecodeError as error:
-            raise InputError(
-                f"it is not a workbook, Parquet or text in {self.encoding} (see byte "
-                f"{error.start}); unpack it if it is an archive, or give --encoding"
-            ) from None
+        return "".join(self.first_lines)

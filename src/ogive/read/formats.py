@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,18 +30,17 @@ LIBSVM_TARGET, LIBSVM_FEATURES = "label", "features"
 _VALUE = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _LIBSVM_ROW = rf"{_VALUE}(?:[ \t]+\d{{1,9}}:{_VALUE})*"
 _LIBSVM_START = re.compile(rf"(?:\s|#.*\n|{_VALUE}[ \r]*\n)*+[-+\d.,]+[ \t]+(?:\d+|qid):{_VALUE}\s")
-_COMMENT = re.compile("#|//|```")
-_JSON_START = re.compile(rf'(?:\s|(?:{_COMMENT.pattern}).*\n)*+(\[\s*)?\{{\s*["}}]')
+_JSON_START = re.compile(r'(?:\s|(?:#|//|```).*\n)*+(\[\s*)?\{\s*["}]')
 _TABLE_NAME = re.compile(r"(?i)\.[ct]sv(\.\w+)?$")
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _LINES_BYTES, _PARQUET_BYTES = 8 << 20, 16 << 20
 
 
 def read_file(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Table]:
     """The file's batches: `blank` with columns. At least one comes, even with no rows."""
-    if file.magic.startswith(b"PAR1"):
+    if file.starts_with(_PARQUET):
         return _parquet(file, blank)
-    if file.magic.startswith(_WORKBOOKS):
+    if file.starts_with(*_WORKBOOKS):
         return tidy(_workbook(file, blank, wanted))
     if file.encoding.startswith("windows"):
         blank.notes.remark(f"{file.name} is not UTF-8; it is read as {file.encoding} (--encoding)")
@@ -49,8 +49,7 @@ def read_file(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Tab
     if FASTTEXT_START.match(file.head):
         return (replace(blank, columns=fasttext_columns(run, n)) for n, run in _lines(file))
     if (name := blank.options.document) and _is_plain_lines(file, name):
-        runs = ([line.removesuffix("\n") for line in run] for _, run in _lines(file))
-        return (replace(blank, columns={name: arrow.from_strings(run)}) for run in runs)
+        return (replace(blank, columns={name: arrow.from_strings(run)}) for _, run in _lines(file))
     if _LIBSVM_START.match(file.head[:10_000] + "\n"):
         return _libsvm(file, blank)
     return tidy(read_delimited(file, blank, wanted))
@@ -62,7 +61,7 @@ def _is_plain_lines(file: File, name: str) -> bool:
     if _TABLE_NAME.search(file.path) or fold(name) in (fold(cell).strip('"') for cell in cells):
         return False
     dialect = find_dialect(file, [name])
-    widths = [len(row) for row in first_rows(file.head, dialect) if row]
+    widths = [len(row) for row in first_rows(file, dialect) if row]
     is_even = len(widths) > 2 and min(widths) == max(widths) > 1
     return bool(widths) and (dialect["delimiter"] == " " or not is_even)
 
@@ -70,25 +69,21 @@ def _is_plain_lines(file: File, name: str) -> bool:
 def expected_rows(files: list[File]) -> float:
     """About how many rows there are, if all the files are like the first."""
     first = files[0]
-    with first.raw() as stream:
-        size = stream.size()
-        if first.magic.startswith(b"PAR1"):
-            from pyarrow.parquet import read_metadata
+    if first.starts_with(_PARQUET):
+        from pyarrow.parquet import read_metadata
 
-            rows = read_metadata(stream).num_rows
-        elif first.magic.startswith(_WORKBOOKS):
-            rows = 0
-        else:  # a compressed file has more than this
-            rows = first.head.count("\n") * size / max(len(first.head.encode(errors="replace")), 1)
-    others = sum(os.path.getsize(file.path) for file in files[1:] if file.path != "-")
-    return rows * (1 + others / max(size, 1))
+        per_byte = read_metadata(first.path).num_rows / os.path.getsize(first.path)
+    elif first.starts_with(*_WORKBOOKS):
+        per_byte = 0
+    else:  # a compressed file has more than this
+        per_byte = len(first.first_lines) / max(len(first.head.encode()), 1)
+    return per_byte * sum(os.path.getsize(file.path) for file in files)
 
 
 def _parquet(file: File, blank: Table) -> Iterator[Table]:
     import pyarrow.parquet
 
-    with file.raw() as stream:
-        parquet = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 16, pre_buffer=False)
+    with pyarrow.parquet.ParquetFile(file.path, buffer_size=1 << 16, pre_buffer=False) as parquet:
         # pandas stores a frame's index as a column.
         names = [n for n in parquet.schema_arrow.names if not n.startswith("__index_level_")]
         if not parquet.metadata.num_rows:
@@ -116,8 +111,7 @@ def _workbook(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Tab
         return len(found.intersection(map(fold, wanted))), bool(found)
 
     try:
-        with file.raw() as stream:
-            raw = stream.read()
+        raw = Path(file.path).read_bytes()
         book = calamine.load_workbook(io.BytesIO(raw))
         sheet = book.sheet_names[0]
         if len(book.sheet_names) > 1:
@@ -131,32 +125,51 @@ def _workbook(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Tab
     return read_rows(rows, blank, wanted)
 
 
-def _lines(file: File) -> Iterator[tuple[int, list[str]]]:
-    """Runs of lines, each with the number of its first."""
-    with io.TextIOWrapper(file.text(), "utf-8") as text:
+def _blocks(file: File) -> Iterator[tuple[int, str]]:
+    """Runs of whole lines, each with the number of its first."""
+    with file.text(newline=None) as text:
         number = 1
-        while lines := text.readlines(_LINES_BYTES):
-            yield number, lines
-            number += len(lines)
+        while block := text.read(_LINES_BYTES) + text.readline():
+            yield number, block.removesuffix("\n")
+            number += block.count("\n")
+
+
+def _lines(file: File) -> Iterator[tuple[int, list[str]]]:
+    return ((number, block.split("\n")) for number, block in _blocks(file))
 
 
 def _json(file: File, blank: Table) -> Iterator[Table]:
-    from pyarrow.json import read_json
-
     if file.head.lstrip().startswith("["):
-        with file.text() as stream:
-            yield replace(blank, columns=record_columns(_records(stream.read().decode(), 1)))
+        with file.text() as text:
+            yield replace(blank, columns=record_columns(_records(text.read(), 1)))
         return
-    for first, lines in _lines(file):
-        try:
-            columns = plain_columns(read_json(pa.BufferReader("".join(lines).encode())))
-        except pa.ArrowInvalid:  # Arrow wants one type in a column, so "NA" among numbers stops it
-            numbered = (
-                (n, line) for n, line in enumerate(lines, first) if not _COMMENT.match(line)
-            )
-            rows = [_records(f"[{line.strip()}]", number) for number, line in numbered]
+    for first, block in _blocks(file):
+        if (columns := _typed_json(block.encode())) is None:
+            rows = (_records(f"[{line}]", n) for n, line in enumerate(block.split("\n"), first))
             columns = record_columns([record for row in rows for record in row])
         yield replace(blank, columns=columns)
+
+
+def _typed_json(lines: bytes) -> dict[str, arrow.Array] | None:
+    """None where Arrow cannot keep the values: "NA" among numbers, or ids beyond 63 bits."""
+    from pyarrow.json import ParseOptions, read_json
+
+    try:
+        table = read_json(pa.BufferReader(lines))
+        if (schema := pa.schema(map(_as_written, table.schema))) != table.schema:
+            table = read_json(pa.BufferReader(lines), parse_options=ParseOptions(schema))
+    except pa.ArrowInvalid:
+        return None
+    columns = plain_columns(table)
+    floats = (arrow.to_numpy(c) for c in columns.values() if pa.types.is_floating(c.type))
+    return None if any((values >= 2**63).any() for values in floats) else columns
+
+
+def _as_written(field: pa.Field) -> pa.Field:
+    """Arrow would turn strings that look like times into those of UTC."""
+    if pa.types.is_struct(field.type):
+        return field.with_type(pa.struct(map(_as_written, field.type)))
+    return field.with_type(pa.string()) if pa.types.is_timestamp(field.type) else field
 
 
 def _records(text: str, first_line: int) -> list[Any]:
@@ -164,7 +177,8 @@ def _records(text: str, first_line: int) -> list[Any]:
         return json.loads(text)
     except json.JSONDecodeError as error:
         line = first_line + error.lineno - 1
-        raise InputError(f"line {line} is not valid JSON: {error.msg}") from None
+        near = quote(text[max(error.pos - 20, 0) : error.pos + 20])
+        raise InputError(f"line {line} is not valid JSON, near {near}: {error.msg}") from None
 
 
 def _libsvm(file: File, blank: Table) -> Iterator[Table]:

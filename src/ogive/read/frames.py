@@ -35,7 +35,8 @@ def frame_columns(data: Any, wanted: Collection[str]) -> dict[str, arrow.Array]:
         return record_columns([data]) if is_row else _columns(list(data.items()))
     if hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns"):
         try:
-            return plain_columns(pa.table(data))
+            # Polars' stream has string views inside lists, of which Arrow cannot take rows.
+            return plain_columns(data.to_arrow() if library == "polars" else pa.table(data))
         except pa.ArrowException as error:
             raise InputError(f"the frame has a column that Arrow cannot hold: {error}") from None
     if isinstance(data, pa.RecordBatchReader):

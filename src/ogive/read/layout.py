@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ogive.errors import InputError
 from ogive.read.cells import NO_NUMBER, fold, quote
-from ogive.read.numbers import decimal_mark, read_number
+from ogive.read.numbers import decimal_mark, is_number
 from ogive.read.table import Notes, check_named_once, unique_names
 
 Row = list[str]
@@ -32,6 +32,7 @@ def usual_width(rows: list[Row]) -> tuple[int, float]:
 def find_layout(rows: list[Row], wanted: Collection[str], notes: Notes) -> Layout:
     """Where the header and the data are among the first rows. `wanted` names break ties."""
     width, _ = usual_width(rows)
+    rows = [row if any(row[width:]) else row[:width] for row in rows]
     filled = {
         i: [cell.strip() for cell in row]
         for i, row in enumerate(rows)
@@ -42,9 +43,9 @@ def find_layout(rows: list[Row], wanted: Collection[str], notes: Notes) -> Layou
         raise InputError("it is empty")
     body = [row for row in filled.values() if len(row) == width]
     body = body[len(body) // 3 :][: max(3, 2000 // width)]
-    readings = [[read_number(cell) for cell in cells] for cells in zip(*body, strict=True)]
-    numeric = [j for j, cells in enumerate(readings) if sum(map(bool, cells)) > len(cells) / 2]
-    decimal = decimal_mark(reading for j in numeric for reading in readings[j])
+    columns = enumerate(zip(*body, strict=True))
+    numeric = [j for j, cells in columns if sum(map(is_number, cells)) > len(cells) / 2]
+    decimal = decimal_mark(row[j] for row in body for j in numeric)
     top = dict(list(filled.items())[: max(5, min(40, 4000 // width))])
     header = _header_row(top, numeric, {fold(name) for name in wanted})
     if header is None:
@@ -56,7 +57,7 @@ def find_layout(rows: list[Row], wanted: Collection[str], notes: Notes) -> Layou
     names[0] = names[0].removeprefix("# ")  # as NumPy writes a header
     if len(names) < width:  # R names no column of row names; others end rows with a separator
         names = [*names, ""] if not any(row[-1] for row in body) else ["", *names]
-    elif len(names) > width and names.pop():
+    elif len(names) > width:
         raise InputError(f"its header has {width + 1} cells, but most rows have {width}")
     check_named_once(names, wanted)
     if start in filled and _is_units(filled[start], numeric):
@@ -68,7 +69,7 @@ def find_layout(rows: list[Row], wanted: Collection[str], notes: Notes) -> Layou
 def _words(row: Row, numeric: list[int]) -> int:
     """How many columns of numbers have something else in this row."""
     cells = (row[j] for j in numeric if j < len(row))
-    return sum(not read_number(cell) and fold(cell) not in NO_NUMBER for cell in cells)
+    return sum(not is_number(cell) and fold(cell) not in NO_NUMBER for cell in cells)
 
 
 def _header_row(rows: dict[int, Row], numeric: list[int], wanted: set[str]) -> int | None:
@@ -89,7 +90,7 @@ def _header_row(rows: dict[int, Row], numeric: list[int], wanted: set[str]) -> i
 def _is_units(row: Row, numeric: list[int]) -> bool:
     if len(row) > 1 and not "".join(row).strip("-="):  # dashes for no unit, or a rule
         return True
-    if any(read_number(cell) for cell in row) or not (words := _words(row, numeric)):
+    if any(map(is_number, row)) or not (words := _words(row, numeric)):
         return False
     others = (cell for j, cell in enumerate(row) if j not in numeric)
     return words > 1 or all(cell in ("", "-") or cell[0] in "([" for cell in others)

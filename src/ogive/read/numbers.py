@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,9 @@ _DIGITS = {
     ".": re.compile("(?:\\d*|" + _GROUPED.format("[,' ]") + r")(?:\.\d*)?"),
     ",": re.compile("(?:\\d*|" + _GROUPED.format("[.' ]") + r")(?:,\d+)?"),
 }
-PLAIN = r"[-+]?(\d+[{0}]?\d*|[{0}]\d+)(e[-+]?\d+)?"  # with the decimal marks to allow
+_PLAIN = r"[-+]?(\d+[{0}]?\d*|[{0}]\d+)(e[-+]?\d+)?"  # with the decimal marks to allow
+_BARE = re.compile(_PLAIN.format(".,"))
+_MARKED = r"\d[.,]\d"
 _UNCLEAR = r"^\D*[1-9]\d{0,2}[.,]\d{3}\D*$"
 _TYPOGRAPHY = str.maketrans("\u2212\u2019", "-'", "\0\x1a")
 _USUAL_GAPS = arrow.from_strings(["", "NA", "N/A", "n/a", "?", "null", "NULL"])
@@ -68,8 +71,14 @@ def read_number(text: str) -> Reading | None:
     return Reading(values, (found["before"] or "") + (found["after"] or "")) if values else None
 
 
-def decimal_mark(readings: Iterable[Reading | None]) -> str | None:
-    """The mark that most cells prove, as 12,5 does and 1,250 does not."""
+def is_number(text: str) -> bool:
+    return len(text) <= _LONGEST and bool(_BARE.fullmatch(text) or read_number(text))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that most of the first cells to show one prove, as 12,5 does and 1,250 does not."""
+    marked = (cell for cell in cells if re.search(_MARKED, cell) and not re.match(_UNCLEAR, cell))
+    readings = map(read_number, islice(marked, 100))
     proofs = [next(iter(r.values)) for r in readings if r and len(r.values) == 1]
     return max(".,", key=proofs.count) if proofs else None
 
@@ -84,12 +93,13 @@ def column_decimal(table: Table, name: str, usual: str | None = None) -> str | N
     """The decimal mark of a column of text: as given, as its cells or else the file's prove, or
     as is `usual` for it. None if nothing says and nothing depends on it."""
     cells, mark = table[name], _presumed_decimal(table, usual)
-    if table.options.decimal or (mark != "," and not arrow.matches(cells, r",|\..*\.").any()):
+    if table.options.decimal or not arrow.contains(cells, ".,"):
         return mark
     unclear = arrow.matches(cells, _UNCLEAR)
-    proofs = np.flatnonzero(arrow.matches(cells, r"\d[.,]\d") & ~unclear)
-    some = arrow.take(cells, proofs[:: len(proofs) // 50 + 1]).to_pylist()
-    mark = decimal_mark(map(read_number, some)) or mark
+    proofs = np.flatnonzero(arrow.matches(cells, _MARKED) & ~unclear)
+    if not mark or 20 * len(proofs) > unclear.sum():  # fewer would be slips
+        some = arrow.take(cells, proofs[:: len(proofs) // 50 + 1]).to_pylist()
+        mark = decimal_mark(some) or mark
     if mark is None and len(rows := np.flatnonzero(unclear & arrow.matches(cells, ","))):
         raise InputError(
             f"column {name!r}: {table.cell(name, rows[0])} can be read with a decimal comma or a "
@@ -105,12 +115,9 @@ class Numbers(NamedTuple):
 
 def parse_numbers(table: Table, name: str, unit: str = "", decimal: str | None = None) -> Numbers:
     """Read a column as numbers. `decimal` serves only where the input itself leaves it open."""
-    column = table[name]
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-        table = replace(table, columns={name: column})
+    column = arrow.decoded(table[name])
     if arrow.is_text(column):
-        values, bad = _parse_text(table, name, unit, decimal)
+        values, bad = _parse_text(replace(table, columns={name: column}), name, unit, decimal)
     elif arrow.is_number(column) or column.type in (pa.bool_(), pa.null()):
         values, bad = arrow.to_numpy(column), np.empty(0, int)
     else:
@@ -132,8 +139,21 @@ def _report_shares(table: Table, name: str, values: np.ndarray) -> None:
         table.notes.fault(what, len(rows), table.cell(name, rows[0]))
 
 
-def _cast(column: arrow.Array) -> np.ndarray | None:
+def are_bare(cells: arrow.Array) -> bool:
+    """Whether there are only numbers with no unit, and the usual marks for gaps."""
+    cells = pc.ascii_trim_whitespace(cells)
+    for mark in ".,":
+        if (values := _cast(cells, mark)) is not None:
+            return bool(np.isfinite(values).any())
+    return False
+
+
+def _cast(column: arrow.Array, mark: str | None) -> np.ndarray | None:
     """The values of a column as a program writes it, or None if it has other cells."""
+    if mark == ",":
+        if arrow.contains(column, "."):
+            return None
+        column = pc.replace_substring(column, ",", ".")
     for with_gaps in (False, True):
         if with_gaps:
             column = pc.if_else(pc.is_in(column, _USUAL_GAPS), pa.nulls(1, column.type)[0], column)
@@ -146,16 +166,13 @@ def _cast(column: arrow.Array) -> np.ndarray | None:
 def _parse_text(table: Table, name: str, unit: str, usual: str | None) -> Numbers:
     """Arrow converts the cells that are written plainly; Python reads each distinct other one."""
     column = table[name]
-    points = _presumed_decimal(table, usual) != ","
-    if points and (values := _cast(column)) is not None:
+    if (values := _cast(column, _presumed_decimal(table, usual))) is not None:
         return Numbers(values, np.empty(0, int))
     mark, column = column_decimal(table, name, usual) or ".", pc.utf8_trim_whitespace(column)
-    is_plain = arrow.matches(column, f"^{PLAIN.format(mark)}$")
+    is_plain = arrow.matches(column, f"^{_PLAIN.format(mark)}$")
     plain, others = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
-    values, simple = np.empty(len(column)), arrow.take(column, plain)
-    values[plain] = arrow.to_numpy(
-        pc.replace_substring(simple, ",", ".") if mark == "," else simple
-    )
+    values = np.empty(len(column))
+    values[plain] = _cast(arrow.take(column, plain), mark)
     texts, places = arrow.factorize(arrow.take(column, others))
     readings = [read_number(text or "") for text in texts]
     signs = {r.unit for r in readings if r and re.fullmatch(_CURRENCY, r.unit)}

@@ -3,7 +3,8 @@
 import csv
 import glob
 import os
-from collections.abc import Collection, Generator
+from collections.abc import Collection, Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -54,26 +55,12 @@ class Source:
         start = 0
         names: dict[str, set[str]] = {}
         for file in self.files:
-            file.check_unchanged()
-            try:
-                for batch in read_file(
-                    file, replace(blank, origin=file.name, from_file=True), self.wanted
-                ):
+            with _reading(file):
+                own = replace(blank, origin=file.name, from_file=True)
+                for batch in read_file(file, own, self.wanted):
                     yield replace(batch, positions=range(start, start + len(batch)))
                     start += len(batch)
                     names.setdefault(file.name, set()).update(batch.columns)
-            except (
-                InputError,
-                OSError,
-                UnicodeError,
-                LookupError,
-                csv.Error,
-                pa.ArrowException,
-            ) as error:
-                file.check_unchanged()
-                cause = getattr(error, "strerror", None) or error
-                raise InputError(f"cannot read {file.name}: {cause}") from None
-            file.check_unchanged()
             _check_same_columns({name: names[name] for name in (self.files[0].name, file.name)})
 
     def read(self) -> Table:
@@ -85,22 +72,40 @@ class Source:
         return without_sums(table) if self.files else table
 
 
+@contextmanager
+def _reading(file: File) -> Iterator[None]:
+    """Whatever stops the read is told as a fault of this file."""
+    file.check_unchanged()
+    try:
+        yield
+    except UnicodeError:
+        raise InputError(
+            f"cannot read {file.name}: it is not a workbook, Parquet or text in {file.encoding}; "
+            "unpack it if it is an archive, or give --encoding"
+        ) from None
+    except (InputError, OSError, LookupError, csv.Error, pa.ArrowException) as error:
+        file.check_unchanged()
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {file.name}: {cause}") from None
+    file.check_unchanged()
+
+
 def concatenate(batches: list[Table]) -> Table:
     found: dict[str, set[str]] = {}
     for batch in batches:
         found.setdefault(batch.origin, set()).update(batch.columns)
     _check_same_columns(found)
-    names = {name: None for batch in batches for name in _respelt(batch, batches[0])}
-    parts = [_respelt(batch, batches[0]) for batch in batches]
-    columns = {
-        name: _join(
-            [part.get(name, pa.nulls(len(b))) for part, b in zip(parts, batches, strict=True)]
+    marks = {batch.decimal: batch.origin for batch in batches if batch.decimal}
+    if len(marks) > 1 and not batches[0].options.decimal:
+        raise InputError(
+            f"{marks[',']} has decimal commas and {marks['.']} has points: save them alike"
         )
-        for name in names
+    parts = [(_respelt(batch, batches[0]), pa.nulls(len(batch))) for batch in batches]
+    columns = {
+        name: _join([own.get(name, absent) for own, absent in parts])
+        for name in dict.fromkeys(name for own, _ in parts for name in own)
     }
-    marks = {batch.decimal for batch in batches} - {None}
-    decimal = marks.pop() if len(marks) == 1 else None
-    return replace(batches[0], columns=columns, positions=None, decimal=decimal)
+    return replace(batches[0], columns=columns, positions=None, decimal=next(iter(marks), None))
 
 
 def read_table(
@@ -125,11 +130,17 @@ def _check_same_columns(names: dict[str, set[str]]) -> None:
 
 def _join(parts: list[arrow.Array]) -> arrow.Array:
     """One column from its parts, whose types differ where each file or batch chose its own."""
-    typed = [part for part in parts if part.null_count < len(part)] or parts[:1]
-    kind = typed[0].type
-    if any(part.type != kind for part in typed):
-        kind = pa.float64() if all(map(arrow.is_number, typed)) else pa.large_string()
+    kinds = {part.type for part in parts if part.null_count < len(part)} or {parts[0].type}
+    try:
+        schemas = [pa.schema({"": kind}) for kind in kinds]
+        return _chunked(parts, pa.unify_schemas(schemas, promote_options="permissive").types[0])
+    except pa.ArrowException:  # no type holds all the values exactly, but text does
+        return _chunked(parts, pa.large_string())
+
+
+def _chunked(parts: list[arrow.Array], kind: pa.DataType) -> arrow.Array:
     parts = [
-        p.cast(kind, safe=False) if p.null_count < len(p) else pa.nulls(len(p), kind) for p in parts
+        p if p.type == kind else p.cast(kind) if p.null_count < len(p) else pa.nulls(len(p), kind)
+        for p in parts
     ]
-    return pa.chunked_array([c for part in parts for c in getattr(part, "chunks", [part])], kind)
+    return pa.chunked_array([chunk for part in parts for chunk in arrow.chunks(part)], kind)

@@ -4,7 +4,9 @@ import difflib
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -96,8 +98,14 @@ class Table:
         """The column of this name, or else the only one that differs in case or spacing alone."""
         if name in self.columns:
             return name
-        alike = [column for column in self.columns if fold(column) == fold(name)]
-        return alike[0] if len(alike) == 1 else None
+        return self._by_folded_name.get(fold(name))
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, str | None]:
+        found: dict[str, str | None] = {}
+        for name in self.columns:
+            found[fold(name)] = None if fold(name) in found else name
+        return found
 
     def find(self, names: Iterable[str]) -> list[str]:
         """The table's own spelling of each name. Absent ones are an error that lists them."""
@@ -165,15 +173,25 @@ def plain_columns(batch: pa.Table | pa.RecordBatch) -> dict[str, arrow.Array]:
 
 def _plain(column: arrow.Array) -> arrow.Array:
     kind, types = column.type, pa.types
+    if kind in (pa.large_string(), pa.float64()):
+        return column
+    if isinstance(kind, pa.BaseExtensionType):
+        return _plain(column.cast(kind.storage_type))
     if types.is_dictionary(kind):
+        if any(chunk.dictionary.null_count for chunk in arrow.chunks(column)):
+            column = arrow.decoded(column).dictionary_encode()  # Arrow could not join such chunks
         # Codes are kept: they say that the column is a category, and are quick to read.
         values = _plain(pa.nulls(0, kind.value_type)).type
         return column.cast(pa.dictionary(pa.int32(), values, kind.ordered))
     if types.is_string(kind) or types.is_string_view(kind) or types.is_time(kind):
         return column.cast(pa.large_string())
+    if "binary" in str(kind) and not types.is_nested(kind):
+        return column.cast(pa.large_binary())
     if types.is_duration(kind):
         seconds = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}[kind.unit]
         return arrow.from_numpy(arrow.to_numpy(column.cast(pa.int64())) * seconds)
-    if types.is_decimal(kind) or types.is_float16(kind):
-        return column.cast(pa.float64())
-    return column
+    if types.is_decimal(kind) and not kind.scale:  # databases' ids, whose digits a float would lose
+        with suppress(pa.ArrowInvalid):
+            return column.cast(pa.int64())
+        return column.cast(pa.large_string())
+    return column.cast(pa.float64()) if types.is_decimal(kind) or types.is_float16(kind) else column

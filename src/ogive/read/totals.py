@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pyarrow.compute as pc
@@ -12,7 +13,7 @@ from ogive.errors import InputError
 from ogive.read import arrow
 from ogive.read.cells import fold, spell
 from ogive.read.layout import Row, quote_row
-from ogive.read.numbers import parse_numbers, read_number
+from ogive.read.numbers import is_number, parse_numbers, read_number
 from ogive.read.table import Notes, Table
 
 NOT_DATA = "rows of totals or notes, left out"
@@ -27,8 +28,10 @@ _SUBTOTAL = rf"^\s*(.{{0,40}} )?{TOTAL.pattern}( .{{0,40}})?$"
 
 def is_footnote(row: Row, width: int) -> bool:
     """Whether a row of the wrong width is plainly not data."""
-    lone = len(row) == 1 and (width > 2 or row[0].startswith(("#", "```")))
-    return lone or bool(TOTAL.fullmatch(fold(row[0])))
+    is_words = len(row) == 1 and not is_number(row[0])
+    return (is_words and (width > 2 or row[0].startswith(("#", "```")))) or bool(
+        TOTAL.fullmatch(fold(row[0]))
+    )
 
 
 def tidy(batches: Iterable[Table]) -> Iterator[Table]:
@@ -72,7 +75,7 @@ def _without_foot(table: Table) -> Table:
 
 def _is_summary(table: Table, row: Row, end: int) -> bool:
     """A label such as "Total" that no row of data has, or a note under a column of numbers."""
-    words = [(j, cell) for j, cell in enumerate(row) if cell and not read_number(cell)]
+    words = [(j, cell) for j, cell in enumerate(row) if cell and not is_number(cell)]
     if not words:
         return False
     j, label = words[0]
@@ -118,9 +121,10 @@ def without_sums(table: Table) -> Table:
 def _sums_found(table: Table, rows: np.ndarray, least: int) -> int:
     """In how many columns, of the last few, each of `rows` is the sum of `least` or more others:
     those just above it, those just below it, or all."""
-    readings = zip(table.columns, map(read_number, _row(table, rows[0])), strict=True)
+    cells = reversed(list(zip(table.columns, _row(table, rows[0]), strict=True)))
+    readings = ((name, reading) for name, cell in cells if (reading := read_number(cell)))
     found, table = [], replace(table, notes=Notes())
-    for name, reading in [(name, reading) for name, reading in readings if reading][-3:]:
+    for name, reading in islice(readings, 3):
         with suppress(InputError):
             if len(rows) == 1 and len(table) > 1000:  # spare the parsing: a sum tops its parts
                 some = parse_numbers(table.head(1000), name, reading.unit).values

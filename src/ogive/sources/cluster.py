@@ -34,7 +34,7 @@ def connected(address: str | None) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("a scheduler needs Dask: pip install 'ogive[dask]'") from None
+        raise InputError("a scheduler needs Dask: pip install 'dask[complete]'") from None
     try:
         client = Client(address)
     except (OSError, ValueError) as error:
