@@ -327,3 +327,9 @@ def test_ids_keep_their_digits_across_files_of_different_types(first, tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
 def test_a_name_that_is_not_utf8(write):
     assert len(read_table(write(gzip.compress(b"a,y\n1,0\n"), os.fsdecode(b"\xe9.gz")))) == 1
+
+
+def test_a_file_that_starts_as_ascii_is_utf8(write, monkeypatch):
+    monkeypatch.setattr("ogive.read.files._JUDGED_BYTES", 1000)
+    table = read_table(write("x0,c0,y\n" + "51.25,level 1,no\n" * 200 + "1,é,no\n"))
+    assert (table["c0"][-1].as_py(), table.notes.remarks) == ("é", [])

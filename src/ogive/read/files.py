@@ -17,7 +17,7 @@ from ogive.errors import InputError
 from ogive.read.labelled_text import folder_lines
 
 _JUDGED_BYTES = 32 << 20
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _HEAD_BYTES, _LEAST_HEAD_LINES = 1 << 19, 8
 
 
@@ -74,7 +74,7 @@ class File:
         with pa.input_stream(self.path) as stream:
             start = stream.read(_JUDGED_BYTES)
         found = chardet.detect(start, max_bytes=_JUDGED_BYTES, include_encodings=_ENCODINGS)
-        return (found["encoding"] or "utf-8").lower()
+        return "utf-8" if found["encoding"] in (None, "ascii") else found["encoding"].lower()
 
     def utf8(self, offset: int = 0) -> pa.NativeFile:
         """The unpacked text as UTF-8, from this many of its bytes on."""
