@@ -82,6 +82,36 @@ def test_frames_with_a_level_and_a_class_in_one_partition(client):
     )
 
 
+def scrambled(rows):
+    """Another order each time, as after a merge or a shuffle."""
+    order = np.random.default_rng().permutation(len(rows))
+    return rows.take(order, axis=0)
+
+
+@pytest.mark.parametrize("how", ["merge", "frame", "other cuts", "array"])
+def test_x_and_y_keep_in_step_where_dask_would_order_them_anew(how):
+    frame = pd.DataFrame(sorted_rows(0)[0][:400, :2], columns=["a", "b"])
+    frame = frame.assign(y=2 * frame.a - frame.b, key=frame.index % 20)
+    lazy = dd.from_pandas(frame, 4).map_partitions(scrambled, meta=frame[:0])
+    if how == "merge":
+        lazy = dd.from_pandas(frame, 4).merge(
+            dd.from_pandas(frame[["key"]][:20], 4), on="key", broadcast=False
+        )
+    X, y = lazy[["a", "b"]], lazy.y.repartition(npartitions=2) if how == "other cuts" else lazy.y
+    if how == "array":
+        rows = da.from_array(frame.to_numpy(), (100, 4)).map_blocks(scrambled, dtype=float)
+        X, y = rows[:, :2], rows[:, 2]
+    model = ogive.LinearRegression().fit(X, y)
+    assert model.score(X, y) == pytest.approx(1)
+    for coef in (
+        model.coef_,
+        ogive.infer(X, y).table().estimate[1:],
+        ogive.LinearRegressionCV(alphas=[1e-9], cv=2).fit(X, y).coef_,
+        ogive.path(X, y, "squared", 0, [1e-9]).coefs[0],
+    ):
+        np.testing.assert_allclose(coef, [2, -1], rtol=1e-6)
+
+
 def test_tuning_is_as_good(client):
     X, y, _ = sorted_rows(2)
     ours = ogive.LogisticRegression(alpha="auto").fit(cut(X), cut(y))

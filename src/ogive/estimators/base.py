@@ -16,7 +16,7 @@ from ogive.core.loss import Loss
 from ogive.core.parallel import threads
 from ogive.core.validate import as_design, as_offset, check_number, is_sparse
 from ogive.errors import InputError
-from ogive.estimators import inputs, partitioned
+from ogive.estimators import inputs
 from ogive.objective.objective import Coefficients, Objective
 from ogive.solvers.report import Settings, Solution
 from ogive.solvers.separation import with_culprits
@@ -24,7 +24,7 @@ from ogive.solvers.solve import solve, warn_unless_converged
 from ogive.solvers.stream import Stream
 from ogive.sources.base import Source
 from ogive.sources.choice import moved, source_of
-from ogive.sources.collections import is_dask
+from ogive.sources.collections import is_dask, lazy_rows
 from ogive.tuning.auto import tune
 
 
@@ -181,7 +181,7 @@ class LinearModel(BaseEstimator):
             return finish(self._scores(X, offset))
         self._require_fitted()
         like = finish(np.zeros((1, self._coefficients()[0].shape[1])))[:0]
-        return partitioned.lazily(partial(copy.copy(self)._predict, finish), like, X, offset)
+        return lazy_rows(partial(copy.copy(self)._predict, finish), like, X, offset=offset)
 
     def _scores(self, X: Any, offset: Any) -> Any:
         """They are computed where X is, whatever device the model was fitted on."""

@@ -25,6 +25,7 @@ from ogive.objective.objective import Objective
 from ogive.solvers.path import default_alphas
 from ogive.solvers.report import DEFAULT_TOL, Solution
 from ogive.solvers.solve import solve, warn_unless_converged
+from ogive.sources.collections import at_hand
 from ogive.tuning.cross_validation import FoldResult, cross_validate
 from ogive.tuning.gram_folds import Split
 from ogive.tuning.trials import Curve
@@ -190,6 +191,7 @@ class LinearRegressionCV(Regressor, _CrossValidated):
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
     ) -> Self:
         """`groups` go to the splitter."""
+        X, y, sample_weight, offset, groups = at_hand(X, y, sample_weight, offset, groups)
         problem = self._read_problem(X, y, sample_weight, offset)
         eps = None if self.eps is None else check_number(self.eps, "eps", 1e-300, 1)
         self._search(
@@ -257,6 +259,7 @@ class LogisticRegressionCV(Classifier, _CrossValidated):
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
     ) -> Self:
         """`groups` go to the splitter."""
+        X, y, sample_weight, offset, groups = at_hand(X, y, sample_weight, offset, groups)
         problem = self._read_problem(X, y, sample_weight, offset)
         total, Cs = problem[0].weights.sum(), self._given_Cs()
         self._search(

@@ -17,6 +17,7 @@ from ogive.errors import ConvergenceWarning, InputError
 from ogive.estimators.base import LinearModel
 from ogive.solvers.report import Outcome
 from ogive.solvers.stream import Stream, learn, touched_columns
+from ogive.sources.collections import at_hand
 
 _LEARNED = ("n_features_in_", "feature_names_in_", "categories_")
 
@@ -60,6 +61,7 @@ class IncrementalRegression(_Incremental):
         """Go on from the present coefficients with these rows, and keep none of them."""
         if self.positive:
             raise InputError("partial_fit cannot keep coefficients positive: use fit")
+        X, y, sample_weight, offset = at_hand(X, y, sample_weight, offset)
         design, learned = self._read_chunk(X, y)
         n_rows = design.n_rows
         targets = as_rows(y, "y", n_rows)
@@ -89,6 +91,7 @@ class IncrementalClassification(_Incremental):
         """
         if isinstance(self.class_weight, str):
             raise InputError("partial_fit cannot balance classes from a chunk: give a dict")
+        X, y, sample_weight, offset = at_hand(X, y, sample_weight, offset)
         design, learned = self._read_chunk(X, y)
         classes = on_host(classes)
         known = vars(self).get("classes_", None if classes is None else np.unique(classes))

@@ -14,11 +14,11 @@ from ogive.core.validate import as_rows, as_weights
 from ogive.errors import InputError
 from ogive.estimators.base import LinearModel, read_alpha, read_flag
 from ogive.estimators.incremental import IncrementalRegression
-from ogive.estimators.partitioned import at_hand, read_problem
+from ogive.estimators.partitioned import read_problem
 from ogive.objective.objective import Objective
 from ogive.solvers.nonnegative import solve_nonnegative
 from ogive.solvers.report import DEFAULT_TOL, Solution
-from ogive.sources.collections import is_dask
+from ogive.sources.collections import is_dask, predicted_beside
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
@@ -48,8 +48,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R^2."""
-        predicted = at_hand(self.predict(X))
-        y, weights = (at_hand(own) for own in (y, sample_weight))
+        predicted, y, weights = predicted_beside(self.predict, X, y, sample_weight)
         return r2_score(y, predicted, sample_weight=weights)
 
 

@@ -19,9 +19,9 @@ from ogive.core.validate import as_weights, check_number
 from ogive.errors import InputError
 from ogive.estimators.base import LinearModel, read_alpha
 from ogive.estimators.incremental import IncrementalClassification
-from ogive.estimators.partitioned import at_hand, read_problem
+from ogive.estimators.partitioned import read_problem
 from ogive.solvers.report import DEFAULT_TOL
-from ogive.sources.collections import is_dask
+from ogive.sources.collections import is_dask, predicted_beside
 
 
 class Classifier(ClassifierMixin, LinearModel):
@@ -66,8 +66,7 @@ class Classifier(ClassifierMixin, LinearModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
-        predicted = at_hand(self.predict(X))
-        y, weights = (at_hand(own) for own in (y, sample_weight))
+        predicted, y, weights = predicted_beside(self.predict, X, y, sample_weight)
         return accuracy_score(y, predicted, sample_weight=weights)
 
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:

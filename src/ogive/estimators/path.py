@@ -19,6 +19,7 @@ from ogive.solvers.path import default_alphas, follow
 from ogive.solvers.report import DEFAULT_TOL, Report, Settings
 from ogive.solvers.solve import warn_unless_converged
 from ogive.sources.choice import moved, source_of
+from ogive.sources.collections import at_hand
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ def path(
     """
     settings = Settings(tol=validate.check_number(tol, "tol"))
     l1_ratio = validate.check_number(l1_ratio, "l1_ratio", 0, 1)
+    X, y, sample_weight, offset = at_hand(X, y, sample_weight, offset)
     with parallel.threads(threads):
         design, learned = inputs.training_design(X)
         block, kind, classes = _read_targets(design, y, loss, sample_weight, offset)

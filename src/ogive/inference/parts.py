@@ -33,7 +33,7 @@ from ogive.read.cells import quote, spell
 from ogive.read.table import Notes, Table
 from ogive.sources.base import Source
 from ogive.sources.cluster import computed
-from ogive.sources.collections import aligned, within_partition
+from ogive.sources.collections import partitions, within_partition
 from ogive.sources.parts import PartedSource, Parts
 from ogive.sources.tables import Tables, joined, sampler
 
@@ -240,15 +240,11 @@ def read_arrays(
     encoder: ArrayEncoder, X: Any, y: Any, sides: Mapping[str, Any], loss: Any, frequency: bool
 ) -> Iterator[Data]:
     """A Dask array or frame of numbers, and its y."""
-    import dask
-
     if y is None:
         raise InputError("a model of arrays needs y as well as X")
     encoder.learn(list(map(str, getattr(X, "columns", ()))), X.shape[1])
-    pieces = zip(*aligned(X, y=y, **sides), strict=True)
-    with computed(
-        [dask.delayed(_partition)(list(sides), k, *p) for k, p in enumerate(pieces)]
-    ) as parts:
+    with computed(partitions(X, y=y, **sides)) as parts:
+        parts = parts.map(_partition)
         every_value = loss in _OF_CLASSES
         parts, seen = parts.keep(
             partial(_look_at, encoder, every_value), partial(_merge_seen, _both)
@@ -259,8 +255,9 @@ def read_arrays(
         yield _data(encoder, rows, parts, partial(_read_partition, encoder), seen, loss, frequency)
 
 
-def _partition(names: list[str], number: int, X: Any, y: Any, *sides: Any) -> Any:
-    return number, X, np.asarray(y), dict(zip(names, map(np.asarray, sides), strict=True))
+def _partition(part: Any) -> Any:
+    sides = dict(part.sides)
+    return part.number, part.X, sides.pop("y"), sides
 
 
 def _look_at(encoder: Encoder, every_value: bool, part: Any) -> tuple[Any, _Seen]:

@@ -192,7 +192,7 @@ class Model:
         if is_dask(data):
             like = finish(self.intercept[None].copy())[:0]
             task = partial(self._predict, finish, reading=reading)
-            return lazy_rows(task, like, [list(data.to_delayed())])
+            return lazy_rows(task, like, data)
         row = data[0] if type(data) is list and len(data) == 1 else data
         if isinstance(row, str) and row is not data and len(self.encoder.names) == 1:
             row = {self.encoder.names[0]: row}

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial, reduce
 from itertools import compress
-from operator import methodcaller
+from operator import itemgetter, methodcaller
 from typing import Any
 from uuid import uuid4
 
@@ -67,8 +67,8 @@ def _current_client() -> Any:
 class Held:
     """A part on a worker. It tells its size, by which Dask decides what to spill and to move."""
 
-    def __init__(self, part: Any, told: Any = None) -> None:
-        self.part, self.told = part, told
+    def __init__(self, part: Any) -> None:
+        self.part = part
 
     def __sizeof__(self) -> int:
         import cloudpickle
@@ -80,7 +80,7 @@ class Held:
 
 class Scattered(Parts):
     def __init__(self, client: Any, futures: list[Any]) -> None:
-        self._client, self._futures = client, futures
+        self._client, self._futures, self._is_last = client, futures, False
 
     def fold(self, task: Step, merge: Merge = add) -> Any:
         return self._merged(self._each(_visit, task), merge)
@@ -91,9 +91,16 @@ class Scattered(Parts):
             yield self._merged([pending.pop()], add)
 
     def keep(self, split: Step, merge: Merge = add) -> tuple["Scattered", Any]:
-        kept = self._each(_visit_and_hold, split)
-        filled, told = self._merged(self._map(_told, kept), partial(_merge_told, merge))
-        return Scattered(self._client, list(compress(kept, filled))), told
+        pairs = self._each(_visit_and_hold, split)
+        if self._is_last:  # Dask can make them again, if a worker dies
+            self._futures.clear()
+        filled, told = Scattered(self._client, pairs).fold(_told, partial(_merge_told, merge))
+        return Scattered(self._client, list(compress(pairs, filled))).map(itemgetter(0)), told
+
+    def last_use(self) -> "Scattered":
+        other = copy.copy(self)
+        other._is_last = True
+        return other
 
     def __len__(self) -> int:
         return len(self._futures)
@@ -129,6 +136,8 @@ class Scattered(Parts):
 
 def _visit(job: bytes, held: Held) -> Any:
     """Bad input is a result, not a failure: the first in the order of the rows is reported."""
+    if isinstance(held.part, OgiveError):
+        return held.part
     try:
         with threads(1), serial_blas:  # Dask's own threads share out the cores
             return through(pickle.loads(job), held.part)
@@ -137,12 +146,11 @@ def _visit(job: bytes, held: Held) -> Any:
 
 
 def _visit_and_hold(job: bytes, held: Held) -> Held:
-    result = _visit(job, held)
-    return Held(None, result) if isinstance(result, OgiveError) else Held(*result)
+    return Held(_visit(job, held))
 
 
-def _told(held: Held) -> Any:
-    return held.told if isinstance(held.told, OgiveError) else ([held.part is not None], held.told)
+def _told(pair: tuple[Any, Any]) -> tuple[list[bool], Any]:
+    return [pair[0] is not None], pair[1]
 
 
 def _merge_told(merge: Merge, left: Any, right: Any) -> Any:

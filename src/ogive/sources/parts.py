@@ -43,9 +43,9 @@ class Parts(ABC):
     def keep(self, split: Step, merge: Merge = add) -> tuple["Parts", Any]:
         """`split(part)` gives a pair. Store the firsts, unless None, and merge the seconds."""
 
+    @abstractmethod
     def last_use(self) -> Self:
         """The parts for one more pass, which may free each as it goes."""
-        return self
 
     def grouped(self, count: int, join: Callable[[list[Any]], Any]) -> "Parts":
         """Runs of `count` parts joined into one, where that moves no rows."""
