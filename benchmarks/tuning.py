@@ -16,7 +16,7 @@ from ogive.objective.objective import Objective
 from ogive.solvers.solve import solve
 from ogive.sources.memory import MemorySource
 from ogive.tuning.auto import tune
-from ogive.tuning.trials import row_losses
+from ogive.tuning.measures import row_losses
 
 TABLES = {
     "adult.train.csv": "income",

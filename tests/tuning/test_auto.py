@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from sklearn import metrics
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from tuning_cases import LOSSES, draw, held_loss, mean_loss, objective_of, problem
 
 from ogive import LinearRegression
@@ -20,8 +21,9 @@ from ogive.solvers.solve import solve
 from ogive.sources.base import Source, add
 from ogive.sources.memory import MemorySource
 from ogive.tuning.auto import tune
+from ogive.tuning.measures import row_losses
 from ogive.tuning.quadratic import Quadratic
-from ogive.tuning.trials import row_losses
+from ogive.tuning.trials import Jury
 
 
 def halves(block, n_train):
@@ -82,7 +84,7 @@ def test_the_choice_and_its_score_hold_on_new_rows(name, shape):
     assert actual <= (1.03 if shape == "wide" else 1.01) * best_on_grid(
         loss, train, test, tuned.alpha
     )
-    spread = row_losses(loss, tuned.held_out.scores, tuned.held_out.targets).std()
+    spread = row_losses(loss, test.scores(*tuned.solution[:2]), test.targets).std()
     noise = 3 * spread / np.sqrt(n_rows)
     assert actual - noise < held_loss(tuned) < 1.15 * actual + noise  # folds train on fewer rows
     direct = solve(objective_of(loss, train, tuned.alpha))
@@ -108,24 +110,26 @@ def test_even_classes_with_no_signal_are_about_half_right():
     X = np.random.default_rng(0).normal(size=(400, 3))
     block = Block(as_design(X), (np.arange(400.0) % 2)[:, None])
     held_out = tune(objective_of(Loss.named("logistic"), block)).held_out
-    assert 0.4 < held_out.metrics()["accuracy"] < 0.6
+    assert 0.4 < held_out.metrics["accuracy"] < 0.6
 
 
 @pytest.mark.parametrize("name", LOSSES)
 def test_metrics_are_scikit_learns(name):
     loss, block = problem(name, 200, 5)
     weights = np.random.default_rng(0).random(200)
-    held = tune(objective_of(loss, Block(block.design, block.targets, weights))).held_out
+    objective = objective_of(loss, Block(block.design, block.targets, weights), 0.1)
+    scores, jury = block.scores(*solve(objective)[:2]), Jury(loss, [objective.source])
+    held = jury.verdict(jury.trials([0.1], scores[None]), "", 1.0, 0.0)
     y, options = block.targets[:, 0], {"sample_weight": weights}
     if loss.is_squared:
-        rmse = metrics.root_mean_squared_error(y, held.scores, **options)
-        expected = {"rmse": rmse, "r2": metrics.r2_score(y, held.scores, **options)}
+        rmse = metrics.root_mean_squared_error(y, scores, **options)
+        expected = {"rmse": rmse, "r2": metrics.r2_score(y, scores, **options)}
     else:
-        chances = probabilities(held.scores.copy())
+        chances = probabilities(scores.copy())
         accuracy = metrics.accuracy_score(y, chances.argmax(axis=1), **options)
-        log_loss = metrics.log_loss(y, chances, **options) + (chances.shape[1] - 1) / 200
+        log_loss = metrics.log_loss(y, chances, **options)
         expected = {"log_loss": log_loss, "accuracy": accuracy}
-    assert held.metrics() == pytest.approx(expected)
+    assert held.metrics == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("name", LOSSES)
@@ -144,10 +148,10 @@ def test_groups_keep_copies_of_a_row_together():
     loss, block = problem("logistic", 60, 50, signal=0)
     groups = np.repeat(np.arange(60), 5)
     objective = objective_of(loss, block.take(groups))
-    assert tune(objective).held_out.metrics()["accuracy"] > 0.9
+    assert tune(objective).held_out.metrics["accuracy"] > 0.9
     held_out = tune(objective, groups=[f"g{g}" for g in groups]).held_out
     assert held_out.method == "5-fold cross-validation by group"
-    assert held_out.metrics()["accuracy"] < 0.65
+    assert held_out.metrics["accuracy"] < 0.65
 
 
 @pytest.mark.parametrize(
@@ -182,7 +186,10 @@ def test_a_class_may_be_missing_from_a_fold(name):
     for groups in (None, np.arange(100) // 4):
         tuned = tune(objective_of(loss, Block(block.design, labels)), groups=groups)
         assert tuned.solution.report.converged
-        assert row_losses(loss, tuned.held_out.scores, tuned.held_out.targets).max() < 12
+        assert (
+            held_loss(tuned)
+            < 1.1 * mean_loss(loss, Block(block.design, labels), tuned.solution) + 0.3
+        )
 
 
 @pytest.mark.parametrize("shape", ["table", "words"])
@@ -212,8 +219,8 @@ def test_a_recipe_never_sees_held_out_labels():
     objective = objective_of(loss, block)
     leaky = tune(objective, candidates=[objective, by_labels(None)])
     assert leaky.choice == 1
-    assert leaky.held_out.metrics()["accuracy"] > 0.6
-    assert tune(objective, candidates=[objective, by_labels]).held_out.metrics()["accuracy"] < 0.56
+    assert leaky.held_out.metrics["accuracy"] > 0.6
+    assert tune(objective, candidates=[objective, by_labels]).held_out.metrics["accuracy"] < 0.56
 
 
 class Scattered(Source):
@@ -254,7 +261,7 @@ def test_degenerate_tables(name, n_rows):
     for X in (0 * z, np.c_[z, z, np.ones(n_rows)], np.c_[1.7e9 + 1e6 * z[:, :1], 1e-6 * z]):
         for y in (labels, 0 * labels)[: 1 + loss.is_squared]:
             tuned = tune(objective_of(loss, Block(as_design(X), y)))
-            assert np.isfinite(tuned.held_out.scores).all()
+            assert np.isfinite(held_loss(tuned))
             assert np.isfinite(tuned.solution.coef).all()
 
 
@@ -306,7 +313,7 @@ def test_pure_noise_gets_a_penalty_that_leaves_the_intercept_free(seed):
     X, y = random.normal(size=(300, 5)), random.normal(size=(300, 1))
     best = tune(Objective(MemorySource(Block(as_design(X), y)), Loss.named("squared"), 0.0))
     assert best.alpha < 1e5
-    assert best.held_out.metrics()["r2"] < 0.02
+    assert best.held_out.metrics["r2"] < 0.02
 
 
 def test_one_row_that_holds_a_weight_does_not_swamp_the_score():
@@ -331,3 +338,31 @@ def test_ridge_is_not_lured_into_interpolating(shape):
         true.append(4 + ((model.coef_ - slopes) ** 2).sum() + model.intercept_**2)
     assert np.mean(true) < 1.1 * np.mean(reported)
     assert np.divide(true, reported).max() < 5
+
+
+def test_ridge_on_noise_with_as_many_columns_as_rows_is_not_flattered():
+    """A constant's own held-out error on the same rows takes most of the chance out of the mean."""
+    excess = []
+    for seed in range(300):
+        random = np.random.default_rng(seed)
+        X, y = random.standard_normal((50, 48)), random.standard_normal(50)
+        model = LinearRegression(alpha="auto").fit(X, y)
+        true = 1 + model.coef_ @ model.coef_ + model.intercept_**2
+        constant = y.var() * (50 / 49) ** 2 - (1 + y.mean() ** 2)
+        excess.append(model.held_out_["rmse"] ** 2 - true - constant)
+    assert abs(np.mean(excess)) < 0.025
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_tall_ridge_scores_its_folds_as_refits_do(intercept):
+    block = problem("squared", 13_000, 5, signal=0.05)[1]
+    weights = np.random.default_rng(0).integers(1, 4, 13_000) * (np.arange(13_000) % 11 > 0)
+    X, y = block.design.dense + 3, block.targets[:, 0] + 10 * intercept
+    model = LinearRegression(alpha="auto", fit_intercept=intercept).fit(X, y, weights)
+    assert model.held_out_["method"] == "11-fold cross-validation"
+    X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
+    folds = PredefinedSplit(np.arange(len(y)) % 11)
+    for alpha, value in zip(model.curve_.alphas[:3], model.curve_.values, strict=False):
+        peer = Ridge(alpha * weights.sum(), fit_intercept=intercept)
+        predicted = cross_val_predict(peer, X, y, cv=folds, params={"sample_weight": weights})
+        assert value == pytest.approx(np.average((predicted - y) ** 2, weights=weights), rel=1e-9)

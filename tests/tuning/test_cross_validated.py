@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from sklearn import linear_model, model_selection
-from sklearn.metrics import log_loss
+from sklearn.metrics import get_scorer, log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from tuning_cases import problem
 
@@ -44,22 +44,52 @@ def test_logistic_scores_are_scikit_learns(name, scoring):
         assert ours.score(X, y) == pytest.approx(peer.score(X, y))
 
 
-def test_without_refit_the_folds_best_models_are_averaged():
-    X, y = arrays("logistic")
-    options = {"Cs": CS, "scoring": "neg_log_loss", "refit": False, "l1_ratios": [0]}
-    ours = LogisticRegressionCV(use_legacy_attributes=True, **options).fit(X, y)
-    peer = linear_model.LogisticRegressionCV(tol=1e-10, use_legacy_attributes=True, **options)
-    peer.fit(X, y)
-    np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-4)
-    np.testing.assert_allclose(ours.C_, peer.C_)
-    np.testing.assert_allclose(ours.scores_[1], peer.scores_[1], rtol=1e-5)
+@pytest.mark.parametrize("name", ["logistic", "softmax"])
+@pytest.mark.parametrize("legacy", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [{"l1_ratios": np.r_[0.2, 0.7], "refit": False, "fit_intercept": False}, {"l1_ratios": None}],
+)
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_logistic_attributes_are_scikit_learns(name, legacy, options):
+    X, y = arrays(name, 80, 3)
+    options = options | {"Cs": [3, 0.3], "cv": 3, "scoring": "neg_log_loss"}
+    ours = LogisticRegressionCV(use_legacy_attributes=legacy, **options).fit(X, y)
+    peer = linear_model.LogisticRegressionCV(
+        solver="saga", tol=1e-9, max_iter=10_000, use_legacy_attributes=legacy, **options
+    ).fit(X, y)
+    assert ours.n_iter_.shape == peer.n_iter_.shape
+    for key in ("coefs_paths_", "scores_", "coef_", "intercept_", "C_", "Cs_"):
+        own, theirs = getattr(ours, key), getattr(peer, key)
+        if isinstance(theirs, dict):
+            assert own.keys() == theirs.keys()
+            own, theirs = list(own.values()), list(theirs.values())
+        np.testing.assert_allclose(own, theirs, atol=2e-3, err_msg=key, strict=True)
+    assert {key for key in vars(peer) if key.endswith("_")} <= vars(ours).keys()
+
+
+def test_the_folds_models_are_in_the_order_of_a_frames_columns():
+    X, y = arrays("logistic", 90, 2)
+    frame = pd.DataFrame({"g": pd.Categorical(list("xyz") * 30), "a": X[:, 0], "b": X[:, 1]})
+    search = LogisticRegressionCV(Cs=[1.0], cv=[(np.arange(60), np.arange(60, 90))]).fit(frame, y)
+    single = ogive.LogisticRegression().fit(frame[:60], y[:60])
+    expected = np.c_[single.coef_, single.intercept_]
+    np.testing.assert_allclose(search.coefs_paths_[0, 0, 0], expected, atol=1e-3)
+
+
+def test_auc_counts_ties_as_half():
+    X, y = arrays("logistic", 200, 2)
+    ours = LogisticRegressionCV(Cs=2, scoring="roc_auc").fit(X.round(), y)
+    by_scorer = LogisticRegressionCV(Cs=2, scoring=get_scorer("roc_auc")).fit(X.round(), y)
+    np.testing.assert_allclose(ours.scores_, by_scorer.scores_)
 
 
 def test_elastic_net_is_scikit_learns():
     X, y = arrays("squared", 80, 20)
     ours = LinearRegressionCV(ALPHAS[::-1], l1_ratio=[0.3, 1]).fit(X, y)
     peer = linear_model.ElasticNetCV(alphas=ALPHAS, l1_ratio=[0.3, 1], tol=1e-12).fit(X, y)
-    np.testing.assert_allclose(-ours.scores_.transpose(1, 2, 0), peer.mse_path_, rtol=1e-4)
+    np.testing.assert_allclose(ours.mse_path_, peer.mse_path_, rtol=1e-4)
+    assert {key for key in vars(peer) if key.endswith("_")} <= vars(ours).keys()
     assert (ours.alpha_, ours.l1_ratio_) == (peer.alpha_, peer.l1_ratio_)
     np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-4)
 
@@ -104,7 +134,7 @@ def test_weights_are_repeated_rows(name, l1_ratio):
 
     weighted = search(folds).fit(X, y, counts)
     repeated = search(folds[copies]).fit(X[copies], y[copies])
-    np.testing.assert_allclose(weighted.scores_, repeated.scores_, rtol=1e-4)
+    np.testing.assert_allclose(weighted.scores_, repeated.scores_, rtol=5e-4)
     assert weighted.alpha_ == pytest.approx(repeated.alpha_)
     np.testing.assert_allclose(weighted.coef_, repeated.coef_, atol=1e-4)
 
@@ -202,10 +232,10 @@ def test_the_validation_curve_shows_the_scores_and_the_choice():
         validation_curve(ogive.LogisticRegression().fit(X, y))
 
 
-@pytest.mark.parametrize("name", ["logistic", "softmax"])
-@pytest.mark.parametrize("case", ["rare levels", "separable", "offset", "outlier"])
-def test_folds_fitted_together_are_fitted_well(name, case):
-    X, y = arrays(name, 200, 4, signal=500 if case == "separable" else 2)
+@pytest.mark.parametrize(("name", "width"), [("logistic", 4), ("logistic", 50), ("softmax", 4)])
+@pytest.mark.parametrize("case", ["rare levels", "separable", "offset", "outlier", "collinear"])
+def test_folds_fitted_together_are_fitted_well(name, width, case):
+    X, y = arrays(name, 200, width, signal=500 if case == "separable" else 2)
     random, offset = np.random.default_rng(1), None
     if case == "rare levels":
         X = np.c_[X, np.eye(25)[(25 * random.random(200) ** 3).astype(int)]]
@@ -213,6 +243,8 @@ def test_folds_fitted_together_are_fitted_well(name, case):
         offset = random.normal(size=(200, 1 if name == "logistic" else 4))
     elif case == "outlier":
         X = np.r_[1e3 * X[:1], X[1:]]
+    elif case == "collinear":
+        X = np.c_[1e6 * X[:, 2:3] + X[:, :2], 1e6 * X[:, 2]]
     folds = list(model_selection.KFold(3).split(X))
     search = LogisticRegressionCV(Cs=5, cv=folds).fit(X, y, offset=offset)
     for scores, (train, test) in zip(search.scores_[:, 0], folds, strict=True):

@@ -6,7 +6,7 @@ from ogive.core.loss import Loss
 from ogive.core.validate import as_design
 from ogive.objective.objective import Objective
 from ogive.sources.memory import MemorySource
-from ogive.tuning.trials import row_losses
+from ogive.tuning.measures import row_losses
 
 LOSSES = ["squared", "logistic", "softmax"]
 
@@ -39,6 +39,5 @@ def mean_loss(loss, block, solution):
 
 
 def held_loss(tuned):
-    held = tuned.held_out
-    losses = row_losses(held.loss, held.scores, held.targets)
-    return np.average(losses, weights=held.weights) + held.allowance
+    metrics = tuned.held_out.metrics
+    return metrics["log_loss"] if "log_loss" in metrics else metrics["rmse"] ** 2 / 2

@@ -128,7 +128,7 @@ class LinearModel(BaseEstimator):
             objective = self._objective(rows, loss, alpha or 0.0, learned)
             if alpha is None:
                 alpha, solution, held_out, curve, _ = tune(objective, self._settings())
-                scores = {"method": held_out.method} | held_out.metrics()
+                scores = {"method": held_out.method} | held_out.metrics
                 learned |= {"alpha_": alpha, "held_out_": scores, "curve_": curve}
             else:
                 solution = self._solve(objective)

@@ -5,6 +5,7 @@ import math
 import numbers
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,23 +15,26 @@ from sklearn.model_selection import check_cv
 
 from ogive.core.block import Block
 from ogive.core.device import is_on_device, on_host
+from ogive.core.memory import require_bytes
 from ogive.core.parallel import threads
 from ogive.core.validate import as_numbers, check_number
 from ogive.errors import InputError
 from ogive.estimators.base import LinearModel
+from ogive.estimators.inputs import coefficient_order
 from ogive.estimators.linear import Regressor
 from ogive.estimators.logistic import Classifier
 from ogive.estimators.scoring import Scoring
 from ogive.objective.objective import Objective
 from ogive.solvers.path import default_alphas
-from ogive.solvers.report import DEFAULT_TOL, Solution
-from ogive.solvers.solve import solve, warn_unless_converged
+from ogive.solvers.report import DEFAULT_TOL
+from ogive.solvers.solve import warn_unless_converged
 from ogive.sources.collections import at_hand
-from ogive.tuning.cross_validation import FoldResult, cross_validate
-from ogive.tuning.gram_folds import Split
+from ogive.tuning.cross_validation import CrossValidation
+from ogive.tuning.splits import Split
 from ogive.tuning.trials import Curve
 
 _GRID_SIZE = 30
+_MOST_KEPT = 2**25  # of the folds' coefficients
 
 
 class _CrossValidated(LinearModel):
@@ -41,6 +45,10 @@ class _CrossValidated(LinearModel):
     alpha_: float
     l1_ratio_: Any
     callback = None
+
+    def _remember(self, arguments: dict[str, Any]) -> None:
+        """scikit-learn wants each argument in the signature, and under its own name, untouched."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def _splits(self, X: Any, y: Any, groups: Any, block: Block) -> list[Split]:
         if self.cv is None or isinstance(self.cv, numbers.Integral):
@@ -73,9 +81,12 @@ class _CrossValidated(LinearModel):
 
     def _search(
         self, scoring: Scoring, splits: list[Split], l1_ratios: Any,
-        grid: Callable[[Objective], np.ndarray], *, summed: bool = False, refit: bool = True,
-    ) -> None:  # fmt: skip
-        """Score every penalty in every fold, and fit all rows with the best."""
+        grid: Callable[[Objective], np.ndarray], *, summed: bool = False,
+    ) -> tuple[np.ndarray | None, np.ndarray]:  # fmt: skip
+        """Score every penalty in every fold, and fit all rows with the best.
+
+        Gives the folds' models, if they were kept, and their counts of iterations.
+        """
         block, loss, learned = scoring.block, scoring.loss, scoring.learned
         ratios = [check_number(ratio, "l1_ratio", 0, 1) for ratio in np.ravel(l1_ratios).tolist()]
         if not ratios:
@@ -84,32 +95,31 @@ class _CrossValidated(LinearModel):
         with threads(self.n_jobs):
             objectives = [self._objective(block, loss, 0.0, learned, ratio) for ratio in ratios]
             grids = np.array([grid(objective) for objective in objectives])
-            results = [
-                cross_validate(
-                    objective,
-                    splits,
-                    alphas,
-                    settings,
-                    scoring.judge,
-                    summed=summed,
-                    by_loss=scoring.sign < 0,
-                )
-                for objective, alphas in zip(objectives, grids, strict=True)
-            ]
-            scores = np.array([[fold.values for fold in own] for own in results]).swapaxes(0, 1)
+            models = self._room(
+                (len(splits), *grids.shape, loss.n_outputs, block.design.n_columns + 1)
+            )
+            runs = []
+            for mix, objective in enumerate(objectives):
+                runs.append(run := CrossValidation(objective, splits, grids[mix], settings))
+                run.models = None if models is None else models[:, mix]
+                run.run(scoring.judge, summed=summed, by_loss=scoring.sign < 0)
+            scores = np.stack([run.values for run in runs], axis=1)
             mix, curve = _choose(scores, grids, self.one_standard_error, scoring)
             # More digits cost a small problem next to nothing, beside the search.
             finer = replace(settings, tol=settings.tol / (30 if block.design.work() < 1e5 else 1))
-            solution = solve(objectives[mix].with_alpha(curve.chosen), finer)
-            if not refit:
-                solution = _average(results[mix], solution)
+            solution = runs[mix].refit(curve.chosen, finer)
         learned = learned | {"alpha_": curve.chosen, "l1_ratio_": ratios[mix], "curve_": curve}
         self._keep(solution, learned)
         self.alphas_ = grids[0] if (grids == grids[0]).all() else grids
         self.l1_ratios_ = np.array(ratios)
         self.scores_: Any = scores
-        failures = (fold.failure for own in results for fold in own if fold.failure)
-        warn_unless_converged(next(failures, solution.report))
+        self.best_score_ = scoring.sign * float(curve.values[curve.alphas == curve.chosen][0])
+        warn_unless_converged(next((run.failure for run in runs if run.failure), solution.report))
+        return models, np.stack([run.iterations for run in runs], axis=1)
+
+    def _room(self, shape: tuple[int, ...]) -> np.ndarray | None:
+        """An array for the folds' models, if they are wanted."""
+        return None
 
 
 def _read_grid(value: Any, name: str, barred: float) -> np.ndarray:
@@ -139,16 +149,13 @@ def _choose(
     return mix, Curve(alphas, scoring.sign * means, errors, chosen, scoring.measure)
 
 
-def _average(folds: list[FoldResult], solution: Solution) -> Solution:
-    coefs, intercepts = zip(*(fold.best() for fold in folds if fold.best), strict=True)
-    return Solution(np.mean(coefs, axis=0), np.mean(intercepts, axis=0), solution.report)
-
-
 class LinearRegressionCV(Regressor, _CrossValidated):
     """`LinearRegression` with the `alpha`, and `l1_ratio`, that score best in cross-validation.
 
     docs/tuning.md describes every argument and attribute.
     """
+
+    eps: float | None
 
     def __init__(
         self,
@@ -170,22 +177,7 @@ class LinearRegressionCV(Regressor, _CrossValidated):
         copy_X: bool = True,
         verbose: int = 0,
     ) -> None:
-        self.alphas = alphas
-        self.l1_ratio = l1_ratio
-        self.eps = eps
-        self.cv = cv
-        self.scoring = scoring
-        self.one_standard_error = one_standard_error
-        self.penalty_factors = penalty_factors
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.device = device
-        self.copy_X = copy_X
-        self.verbose = verbose
+        self._remember(locals())
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
@@ -194,10 +186,13 @@ class LinearRegressionCV(Regressor, _CrossValidated):
         X, y, sample_weight, offset, groups = at_hand(X, y, sample_weight, offset, groups)
         problem = self._read_problem(X, y, sample_weight, offset)
         eps = None if self.eps is None else check_number(self.eps, "eps", 1e-300, 1)
-        self._search(
-            Scoring(self, X, y, sample_weight, *problem), self._splits(X, y, groups, problem[0]),
-            self.l1_ratio, lambda objective: self._grid(objective, eps),
-        )  # fmt: skip
+        scoring = Scoring(self, X, y, sample_weight, *problem)
+        splits = self._splits(X, y, groups, problem[0])
+        self._search(scoring, splits, self.l1_ratio, partial(self._grid, min_ratio=eps))
+        self.__dict__.pop("mse_path_", None)
+        if scoring.sign < 0:
+            self.mse_path_ = np.squeeze(-self.scores_.transpose(1, 2, 0))
+        self.dual_gap_ = self.report_.error * self.report_.objective
         return self._shaped_like(y)
 
 
@@ -207,6 +202,12 @@ class LogisticRegressionCV(Classifier, _CrossValidated):
     Give the grid as scikit-learn's `Cs` or as `alphas`; with neither, it comes from the data.
     docs/tuning.md describes every argument and attribute.
     """
+
+    Cs: Any
+    l1_ratios: Any
+    penalty: str
+    refit: bool
+    use_legacy_attributes: bool
 
     def __init__(
         self,
@@ -233,27 +234,7 @@ class LogisticRegressionCV(Classifier, _CrossValidated):
         verbose: int = 0,
         use_legacy_attributes: bool = False,
     ) -> None:
-        self.Cs = Cs
-        self.alphas = alphas
-        self.l1_ratios = l1_ratios
-        self.cv = cv
-        self.scoring = scoring
-        self.one_standard_error = one_standard_error
-        self.refit = refit
-        self.penalty_factors = penalty_factors
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.device = device
-        self.penalty = penalty
-        self.dual = dual
-        self.intercept_scaling = intercept_scaling
-        self.verbose = verbose
-        self.use_legacy_attributes = use_legacy_attributes
+        self._remember(locals())
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
@@ -262,25 +243,42 @@ class LogisticRegressionCV(Classifier, _CrossValidated):
         X, y, sample_weight, offset, groups = at_hand(X, y, sample_weight, offset, groups)
         problem = self._read_problem(X, y, sample_weight, offset)
         total, Cs = problem[0].weights.sum(), self._given_Cs()
-        self._search(
+        models, self.n_iter_ = self._search(
             Scoring(self, X, y, sample_weight, *problem), self._splits(X, y, groups, problem[0]),
             self._l1_ratios(), self._grid if Cs is None else lambda _: 1 / (Cs * total),
-            summed=Cs is not None, refit=self.refit,
+            summed=Cs is not None,
         )  # fmt: skip
         with np.errstate(divide="ignore"):
             self.Cs_ = 1 / (self.alphas_ * total) if Cs is None else Cs
         self.C_: Any = float(self.Cs_[self.alphas_ == self.alpha_][0])
-        if not self.refit:  # as in scikit-learn, the mean of each fold's best
-            mix = int((self.l1_ratios_ == self.l1_ratio_).argmax())
-            best = self.scores_[:, mix][np.isfinite(self.scores_[:, mix]).all(axis=1)].argmax(
-                axis=1
-            )
-            self.C_ = float(np.broadcast_to(self.Cs_, self.scores_.shape[1:])[mix, best].mean())
-            self.alpha_ = 1 / (self.C_ * total)
-        self.n_iter_ = np.array([self.report_.iterations])
+        self.__dict__.pop("coefs_paths_", None)
+        if models is not None:
+            if "categories_" in vars(self):
+                order = coefficient_order(self.n_features_in_, self.categories_)
+                models = models[..., np.append(order, -1)]
+            self.coefs_paths_: Any = models if self.fit_intercept else models[..., :-1]
+            if not self.refit:
+                self._average_the_best(models)
+                self.alpha_ = 1 / (self.C_ * total)
         if self.use_legacy_attributes is True:
             self._use_legacy_shapes()
         return self
+
+    def _room(self, shape: tuple[int, ...]) -> np.ndarray | None:
+        if self.refit and math.prod(shape) > _MOST_KEPT:
+            return None
+        require_bytes(8 * math.prod(shape), "keeping the folds' models for refit=False")
+        return np.empty(shape)
+
+    def _average_the_best(self, models: np.ndarray) -> None:
+        """As in scikit-learn, the mean of each fold's best model and of its penalty."""
+        folds = np.flatnonzero(np.isfinite(self.scores_).all(axis=(1, 2)))
+        by_C = self.scores_[folds].mT.reshape(len(folds), -1)
+        places, mixes = np.divmod(by_C.argmax(axis=1), len(self.l1_ratios_))
+        mean = models[folds, mixes, places].mean(axis=0)
+        self.coef_, self.intercept_ = mean[:, :-1], mean[:, -1]
+        self.C_ = float(np.broadcast_to(self.Cs_, self.scores_.shape[1:])[mixes, places].mean())
+        self.l1_ratio_ = float(self.l1_ratios_[mixes].mean())
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy or, as in scikit-learn, the `scoring` that was given."""
@@ -310,6 +308,13 @@ class LogisticRegressionCV(Classifier, _CrossValidated):
 
     def _use_legacy_shapes(self) -> None:
         labels = self.classes_[-len(self.coef_) :].tolist()
-        scores = self.scores_[:, 0] if self.l1_ratios is None else self.scores_.swapaxes(1, 2)
-        self.scores_ = dict.fromkeys(labels, scores)
+
+        def reshaped(array: np.ndarray) -> np.ndarray:
+            return array[:, 0] if self.l1_ratios is None else array.swapaxes(1, 2)
+
+        self.scores_ = dict.fromkeys(labels, reshaped(self.scores_))
+        self.n_iter_ = reshaped(self.n_iter_)[None]
+        if "coefs_paths_" in vars(self):
+            by_class = np.moveaxis(reshaped(self.coefs_paths_), -2, 0)
+            self.coefs_paths_ = dict(zip(labels, by_class, strict=True))
         self.C_, self.l1_ratio_ = (np.full(len(labels), v) for v in (self.C_, self.l1_ratio_))

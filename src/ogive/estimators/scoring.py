@@ -2,9 +2,11 @@
 
 import copy
 from collections.abc import Callable
+from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.metrics import check_scoring
 from sklearn.utils import _safe_indexing
 
@@ -13,13 +15,18 @@ from ogive.core.device import is_on_device, on_host
 from ogive.core.loss import Loss
 from ogive.core.validate import as_weights, is_sparse
 from ogive.errors import InputError
+from ogive.kernels.losses import LOGISTIC, SOFTMAX, SQUARED
 from ogive.objective.objective import Coefficients
 from ogive.solvers.report import Solution
 from ogive.tuning.cross_validation import Judge
-from ogive.tuning.trials import measure_of, row_hits, row_losses
+from ogive.tuning.measures import area_under_roc, measure_of, row_hits, row_losses
 
 # A scorer spends longer checking its input than a fit takes, so the commonest are computed here.
-_OWN = {"neg_log_loss": False, "accuracy": False, "neg_mean_squared_error": True}
+_OWN = {
+    SQUARED: ["neg_mean_squared_error"],
+    LOGISTIC: ["neg_log_loss", "accuracy", "roc_auc"],
+    SOFTMAX: ["neg_log_loss", "accuracy"],
+}
 
 
 class Scoring:
@@ -40,24 +47,24 @@ class Scoring:
         if not (isinstance(name, str) or callable(name)):
             raise InputError(f"scoring must be a scorer or its name, not {name!r}")
         self.weights = as_weights(sample_weight, block.design.n_rows)
-        if not isinstance(name, str) or _OWN.get(name) != loss.is_squared:
+        if name not in _OWN[loss.code]:
             self.scorer = check_scoring(estimator, name)
             self.X = X.tocsr() if is_sparse(X) else X
-        if self.scorer or name == "accuracy":
+        if self.scorer or not name.startswith("neg_"):
             self.sign, self.measure = 1, name if isinstance(name, str) else "score"
 
     def judge(self, rows: np.ndarray) -> Judge:
         weights = None if self.weights is None else self.weights[rows]
         if self.scorer:
             return self._by_scorer(rows, {} if weights is None else {"sample_weight": weights})
-        targets, weights = (
-            self.block.targets[rows],
-            np.ones(len(rows)) if weights is None else weights,
-        )
+        targets = self.block.targets[rows]
+        weights = np.ones(len(rows)) if weights is None else weights
 
         def values(scores: np.ndarray, _: object) -> Any:
             if self.name == "accuracy":
                 return row_hits(self.loss, scores, targets) @ weights / weights.sum()
+            if self.name == "roc_auc":
+                return [area_under_roc(own, targets, weights) for own in scores]
             scale = -measure_of(self.loss)[1] / weights.sum()
             return row_losses(self.loss, scores, targets) @ weights * scale
 
@@ -80,7 +87,8 @@ class Scoring:
                 scores.copy() if rows is X else plain(rows, offset)
             )
             assert self.scorer
-            return float(self.scorer(fitted, X, y, **options))
+            with config_context(skip_parameter_validation=True):
+                return float(self.scorer(fitted, X, y, **options))
 
         return lambda scores, models: list(map(value, scores, models))
 
@@ -94,8 +102,6 @@ def _rows_of(X: Any, rows: np.ndarray) -> Any:
 
 
 def _takes_weights(scorer: Any) -> bool:
-    from inspect import Parameter, signature
-
     parameters = signature(scorer).parameters
     return "sample_weight" in parameters or any(
         parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters.values()

@@ -1,7 +1,6 @@
 """Encoded rows as a problem for the engine, and its solution."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 from ogive.core.block import Block
 from ogive.core.design import Design
 from ogive.core.loss import Loss
-from ogive.core.targets import class_targets, target_totals
+from ogive.core.targets import class_targets
 from ogive.core.validate import check_number
 from ogive.encode.encoder import Encoder
 from ogive.encode.target import Target
@@ -24,7 +23,6 @@ from ogive.solvers.separation import with_culprits
 from ogive.solvers.solve import solve
 from ogive.sources.choice import moved, source_of
 from ogive.tuning.auto import tune
-from ogive.tuning.trials import HeldOut
 
 
 class Problem(NamedTuple):
@@ -124,15 +122,9 @@ def settle(
     if not tuned:
         return Found(with_culprits(objective, solve(objective, settings), names), objective.alpha)
     best = tune(objective, settings, **tuning)
-    held = best.held_out
-    return Found(best.solution, best.alpha, _beside_baseline(held), held.method, best.choice)
-
-
-def _beside_baseline(held: HeldOut) -> dict[str, float]:
-    means = target_totals(held.loss, held.targets, held.weights) / held.weights.sum()
-    constant = np.broadcast_to(held.loss.best_constant(means), held.scores.shape)
-    usual = replace(held, scores=constant).metrics()
-    return held.metrics() | {f"baseline_{key}": usual[key] for key in usual if key != "r2"}
+    method, metrics, baseline = best.held_out
+    score = metrics | {f"baseline_{key}": baseline[key] for key in baseline if key != "r2"}
+    return Found(best.solution, best.alpha, score, method, best.choice)
 
 
 def spreads_from(moments: np.ndarray) -> np.ndarray:

@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive.core.parallel import map_ordered, serial_blas
+from ogive.core.parallel import map_ordered
 from ogive.errors import InputError
 from ogive.objective.costs import Costs
 from ogive.objective.narrowing import narrowed
 from ogive.objective.objective import Objective
 from ogive.progress import Progress
 from ogive.solvers.report import Settings, Solution
-from ogive.solvers.solve import solve
 from ogive.sources.base import Source
-from ogive.tuning import leave_one_out
+from ogive.tuning import gram_folds, leave_one_out
 from ogive.tuning.first_guess import survey
-from ogive.tuning.folds import ROUGH, Fits, as_it_stands, threads_for
+from ogive.tuning.folds import ROUGH, Fits, tuning_threads
 from ogive.tuning.hold_out import Candidate, Plan, by_folds, by_validation
-from ogive.tuning.trials import Curve, HeldOut, verdict
+from ogive.tuning.trials import Curve, HeldOut
 
+_TALL = 10_000  # rows
 _PASSES_A_FOLD = 35  # about what one fold's fits take
 
 
@@ -54,11 +54,13 @@ def tune(
     glance = survey(objective)
     if glance.n_rows < 2 and validation is None:
         raise InputError("choosing alpha needs at least 2 rows, and there is 1 sample: give alpha")
-    with serial_blas, threads_for(objective), Progress("Choosing the penalty", unit="fits") as bar:
+    with tuning_threads(objective), Progress("Choosing the penalty", unit="fits") as bar:
         narrow = objective if candidates else narrowed(objective.with_alpha(glance.alpha))
         is_free = groups is None and validation is None and not candidates
-        if is_free and _leaves_one_out(narrow, glance.n_rows):
-            choice, fits = 0, Fits()
+        choice, fits = 0, Fits()
+        if is_free and _suits_sums(narrow, glance.n_rows):
+            findings = [gram_folds.search(narrow)]
+        elif is_free and _leaves_one_out(narrow, glance.n_rows):
             findings = [leave_one_out.search(narrow, glance, fits, rough, bar)]
         else:
             entrants = [_penalised(one, glance.alpha) for one in candidates] or [narrow]
@@ -75,8 +77,11 @@ def tune(
         tried = [trial for one in findings for trial in one.trials.tried]
         is_stratified = groups is None and validation is None and not objective.loss.is_squared
         intercepts = max(objective.loss.n_outputs - 1, 1) * (is_stratified and objective.intercept)
-        held_out = verdict(trials.jury, tried, method, intercepts / glance.n_rows)  # as in AIC
-        solution = _final(narrow.with_alpha(alpha), fits, settings)
+        leverage = min(1, narrow.n_columns / glance.n_rows)
+        held_out = trials.jury.verdict(
+            tried, method, leverage, intercepts / glance.n_rows
+        )  # as in AIC
+        solution = fits.finish(narrow.with_alpha(alpha), settings)
     return Tuned(alpha, solution, held_out, trials.curve(alpha), choice)
 
 
@@ -85,6 +90,13 @@ def _penalised(candidate: Candidate, alpha: float) -> Candidate:
     if isinstance(candidate, Objective):
         return candidate.with_alpha(alpha)
     return lambda weights: candidate(weights).with_alpha(alpha)
+
+
+def _suits_sums(objective: Objective, n_rows: int) -> bool:
+    """Ridge with so many rows that a factorisation for each fold costs less than a pass."""
+    is_ridge = objective.loss.is_squared and not objective.has_l1
+    is_tall = n_rows > max(_TALL, 4 * objective.n_columns**2)
+    return bool(is_ridge and is_tall and objective.source.resident)
 
 
 def _leaves_one_out(objective: Objective, n_rows: int) -> bool:
@@ -97,10 +109,3 @@ def _leaves_one_out(objective: Objective, n_rows: int) -> bool:
     by_hessian = (objective.loss.is_squared or objective.census.n_stored) and costs.hessian() < 100
     a_fold = _PASSES_A_FOLD + 4 * costs.hessian() if by_hessian else _PASSES_A_FOLD
     return leave_one_out.cost(objective, n_rows) < folds * a_fold
-
-
-def _final(narrow: Objective, fits: Fits, settings: Settings) -> Solution:
-    if settings.callback or settings.solver != "auto":  # someone wants to see that solver work
-        return solve(narrow, settings)
-    coef, intercept, report = fits.solve(as_it_stands(narrow), settings)
-    return Solution(*narrow.expand(coef, intercept), report)

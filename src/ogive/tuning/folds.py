@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from operator import methodcaller
 from typing import Any
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ogive.core.block import Block
-from ogive.core.parallel import map_ordered, threads
+from ogive.core.parallel import map_ordered, serial_blas, threads
 from ogive.objective.costs import Costs
 from ogive.objective.objective import Coefficients, Objective
 from ogive.solvers.report import Duals, Settings, Solution
@@ -54,6 +54,13 @@ class Fits:
         self.start = solution.coef, solution.intercept
         return solution
 
+    def finish(self, narrow: Objective, settings: Settings) -> Solution:
+        """The last fit, in the caller's columns."""
+        if settings.callback or settings.solver != "auto":  # someone wants to see that solver work
+            return solve(narrow, settings)
+        coef, intercept, report = self.solve(as_it_stands(narrow), settings)
+        return Solution(*narrow.expand(coef, intercept), report)
+
 
 class Fold:
     """Held-out rows get the weight 0, so that no column is copied or narrowed again."""
@@ -95,10 +102,12 @@ class Fold:
         return scores
 
 
-def threads_for(objective: Objective) -> AbstractContextManager[None]:
+@contextmanager
+def tuning_threads(objective: Objective) -> Iterator[None]:
     """A device takes one fit at a time, from the thread whose GPU and stream the caller chose."""
     block = objective.source.undivided
-    return threads(1 if block and block.design.device else None)
+    with serial_blas, threads(1 if block and block.design.device else None):
+        yield
 
 
 def map_fits(task: Callable[[Any], Any], items: Sequence[Any], objective: Objective) -> list[Any]:

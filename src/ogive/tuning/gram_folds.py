@@ -1,83 +1,118 @@
-"""A least squares fold of many rows, as a problem of as many rows as columns."""
+"""Folds of tall least squares, which need only Z'WZ of each part, for Z = [X, 1, y].
 
-from collections.abc import Sequence
+Those sums take one pass over the rows, and serve both to fit and to score.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import reduce
-from operator import methodcaller
 
 import numpy as np
 from scipy.linalg.lapack import dpstrf
 
 from ogive.core.block import Block
 from ogive.core.design import Design
-from ogive.core.parallel import map_ordered
 from ogive.objective.objective import Objective
 from ogive.sources.memory import MemorySource
+from ogive.tuning.folds import map_fits
+from ogive.tuning.quadratic import diagonalise
+from ogive.tuning.splits import Split, as_slice, counted_rows
+from ogive.tuning.trials import PARTS, Findings, Jury, Trial, Trials
 
-Split = tuple[np.ndarray, np.ndarray]
-"""The numbers of the rows to train on, and of those to score."""
+
+class GramFold:
+    """The training rows' sums, centred so that the intercept is solved for, and the others'."""
+
+    def __init__(self, whole: Objective, train: np.ndarray, test: np.ndarray) -> None:
+        whole.require_finite(train)
+        self.whole, self.test, self.width = whole, test, whole.n_columns
+        self.weight, self.test_weight = train[self.width, self.width], test[self.width, self.width]
+        self.means = train[self.width] / self.weight * whole.intercept
+        self.squares = train.diagonal() / self.weight
+        self.products = train / self.weight - np.outer(self.means, self.means)
+
+    def ridge(self, near: float) -> Callable[[np.ndarray], np.ndarray]:
+        """A function from penalties, the most exact `near` this one, to (alphas, p, K) models."""
+        width, penalty = self.width, np.diag(near * self.whole.factors[: self.width, 0])
+        shares, basis = diagonalise(penalty, self.products[:width, :width] + penalty)
+        pull = basis.T @ self.products[:width, width + 1 :]
+        return lambda alphas: (
+            basis @ (pull / (1 - shares + alphas[:, None] / near * shares)[..., None])
+        )
+
+    def objective(self) -> Objective:
+        """The same problem in as many rows as columns: any rows R with R'R = Z'WZ will do."""
+        whole, width, scales = self.whole, self.width, np.sqrt(self.squares) + (self.squares == 0)
+        root, order, rank, _ = dpstrf(self.products / scales / scales[:, None], tol=1e-15)
+        rows = np.zeros((max(rank, 1), len(scales)))
+        rows[:rank, order - 1] = np.triu(root[:rank])
+        rows *= scales * np.sqrt(len(rows))
+        source = MemorySource(Block(Design.of(rows[:, :width].copy()), rows[:, width + 1 :]))
+        small = Objective(source, whole.loss, l1_ratio=whole.l1_ratio, intercept=False)
+        small.factors, small.l1_factors = whole.factors[:width], whole.l1_factors[:width]
+        return small.with_alpha(whole.alpha)
+
+    def test_losses(self, coefs: np.ndarray) -> np.ndarray:
+        """Each model's loss, summed over the held-out rows."""
+        count, width, outputs = coefs.shape
+        residuals = np.empty((count, len(self.test), outputs))  # as combinations of Z's columns
+        residuals[:, :width] = coefs
+        residuals[:, width] = self.means[width + 1 :] - self.means[:width] @ coefs
+        residuals[:, width + 1 :] = -np.eye(outputs)
+        return 0.5 * np.maximum(np.einsum("mjk,mjk->m", self.test @ residuals, residuals), 0)
 
 
-def split_sums(objective: Objective, splits: Sequence[Split]) -> list[tuple[np.ndarray, ...]]:
-    """Z'WZ of each split's two sides, for Z = [X, 1, y]. In k-fold each row is read once."""
-    block, n_rows = objective.source.undivided, objective.census.n_rows
+def gram_folds(objective: Objective, splits: Sequence[Split]) -> list[GramFold]:
+    """In k-fold each row is read once."""
+
+    def covers(parts: Sequence[np.ndarray]) -> bool:
+        seen = np.zeros(objective.census.n_rows, bool)
+        for rows in parts:
+            seen[rows] = True
+        return bool(sum(map(len, parts)) == len(seen) and seen.all())
+
+    trains, tests = zip(*splits, strict=True)
+    held = _sums(objective, tests)
+    if len(splits) > 1 and covers(tests) and all(map(covers, splits)):
+        return _each_against_the_rest(objective, held)
+    return [GramFold(objective, *sums) for sums in zip(_sums(objective, trains), held, strict=True)]
+
+
+def search(objective: Objective) -> Findings:
+    """Cross-validate a ridge penalty, from the objective's own, over the jury's parts."""
+    block, total = objective.source.resident, objective.census.total_weight
     assert block
-    task = methodcaller("normal_equations", objective.split(objective.null_model())[1])
+    rows = counted_rows(block)
+    parts = _sums(objective, [rows[first::PARTS] for first in range(PARTS)])
+    folds = _each_against_the_rest(objective, parts)
+    ridges = [fold.ridge(objective.alpha) for fold in folds]
 
+    def attempt(alpha: float) -> list[Trial]:
+        alphas = alpha * 3.0 ** np.arange(-2, 3)
+        losses = [
+            fold.test_losses(ridge(alphas * total / fold.weight))
+            for fold, ridge in zip(folds, ridges, strict=True)
+        ]
+        return list(map(Trial, alphas.tolist(), np.transpose(losses) / total))
+
+    trials = Trials(Jury(objective.loss, [objective.source]))
+    alpha = trials.explore(attempt, objective.alpha, 27.0, 1e-5)
+    return Findings(alpha, trials, f"{PARTS}-fold cross-validation")
+
+
+def _each_against_the_rest(objective: Objective, parts: list[np.ndarray]) -> list[GramFold]:
+    # The other parts are added up. Taking this one from the total could cancel every digit.
+    rests = np.tensordot(1 - np.eye(len(parts)), np.array(parts), 1)
+    return [GramFold(objective, *sums) for sums in zip(rests, parts, strict=True)]
+
+
+def _sums(objective: Objective, parts: Sequence[np.ndarray]) -> list[np.ndarray]:
+    block = objective.source.undivided
+    assert block
+    shift = objective.split(objective.null_model())[1]
     piece_size = block.design.device.tile_size if block.design.device else 2**19
 
     def sums(rows: np.ndarray) -> np.ndarray:
         pieces = np.array_split(rows, 1 + len(rows) * objective.n_dense // piece_size)
-        return reduce(np.add, (task(block.take(as_slice(piece))) for piece in pieces))
+        return reduce(np.add, (block.take(as_slice(own)).normal_equations(shift) for own in pieces))
 
-    def covers(parts: Sequence[np.ndarray]) -> bool:
-        seen = np.zeros(n_rows, bool)
-        for rows in parts:
-            seen[rows] = True
-        return bool(sum(map(len, parts)) == n_rows and seen.all())
-
-    trains, tests = zip(*splits, strict=True)
-    parts = map_ordered(sums, tests)
-    if len(splits) < 2 or not (covers(tests) and all(map(covers, splits))):
-        return list(zip(map_ordered(sums, trains), parts, strict=True))
-    # The other folds are added up. Taking this one from the total could cancel every digit.
-    return [(reduce(np.add, parts[:k] + parts[k + 1 :]), own) for k, own in enumerate(parts)]
-
-
-def as_slice(rows: np.ndarray) -> slice | np.ndarray:
-    """A run of rows needs no copy."""
-    return slice(rows[0], rows[-1] + 1) if len(rows) and (np.diff(rows) == 1).all() else rows
-
-
-class Condensed:
-    """Any rows R with R'R = Z'WZ have the same loss. The intercept is solved for beforehand."""
-
-    def __init__(self, whole: Objective, sums: np.ndarray) -> None:
-        whole.require_finite(sums)
-        width = whole.n_columns
-        sums = sums / sums[width, width]
-        self.means = sums[width] * whole.intercept
-        products = sums - np.outer(self.means, self.means)
-        scales = np.sqrt(sums.diagonal()) + (sums.diagonal() == 0)
-        root, order, rank, _ = dpstrf(products / scales / scales[:, None], tol=1e-15)
-        rows = np.zeros((max(rank, 1), len(sums)))
-        rows[:rank, order - 1] = np.triu(root[:rank])
-        rows *= scales * np.sqrt(len(rows))
-        block = Block(Design.of(rows[:, :width].copy()), rows[:, width + 1 :])
-        self.objective = Objective(
-            MemorySource(block), whole.loss, l1_ratio=whole.l1_ratio, intercept=False
-        )
-        self.objective.factors, self.objective.l1_factors = (
-            whole.factors[:width],
-            whole.l1_factors[:width],
-        )
-        self.objective = self.objective.with_alpha(whole.alpha)
-
-    def mean_losses(self, coefs: np.ndarray, sums: np.ndarray) -> np.ndarray:
-        """The loss of (models, p, K) coefficients on other rows, from those rows' Z'WZ."""
-        count, width, outputs = coefs.shape
-        residuals = np.empty((count, len(sums), outputs))  # as combinations of Z's columns
-        residuals[:, :width] = coefs
-        residuals[:, width] = self.means[width + 1 :] - self.means[:width] @ coefs
-        residuals[:, width + 1 :] = -np.eye(outputs)
-        squares = np.einsum("mjk,mjk->m", sums @ residuals, residuals)
-        return 0.5 * np.maximum(squares, 0) / (sums[width, width] or np.nan)
+    return map_fits(sums, parts, objective)

@@ -20,7 +20,7 @@ from ogive.sources.base import Source
 from ogive.tuning import splits
 from ogive.tuning.first_guess import is_wordy, rows_to_judge, survey
 from ogive.tuning.folds import Fits, Fold, map_fits
-from ogive.tuning.trials import Findings, Jury, Trials
+from ogive.tuning.trials import Findings, Jury, Trial, Trials
 
 Recipe = Callable[[np.ndarray | None], Objective]
 """Builds all rows' columns from the labels of some: it gets their weights, which are 0 for the
@@ -30,7 +30,6 @@ Candidate = Objective | Recipe
 _FOLDS = 5
 _ENOUGH_ROWS, _MOST_ROWS = 2000, 50_000  # to hold out
 _RATIO, _L1_RATIO = 4.0, 2.5  # between one penalty and the next
-_MOST_TRIALS = 24
 
 
 class Plan:
@@ -121,7 +120,6 @@ class Contender:
         ratio = _RATIO if is_l2 else _L1_RATIO
         # Many classes of wide rows gain a little for a long way, at a rising price for each fit.
         tolerance = 0.015 if self.jury.loss.is_softmax and is_wordy(first.objective) else 0.002
-        alpha: float | None
         if is_l2:
             alpha = survey(first.objective).alpha * first.share
             if not (self.jury.loss.is_squared or is_wordy(first.objective)):
@@ -129,23 +127,19 @@ class Contender:
         else:
             alpha = float(default_alphas(first.objective, 1)[0]) / ratio**2
 
-        def scores(k: int) -> np.ndarray:
-            assert alpha
+        def scores(alpha: float, k: int) -> np.ndarray:
             fold = self.folds[k]
             # The same L2 prior, so the same penalty on the summed loss, suits fewer rows.
             model = fold.fit(alpha / fold.share if is_l2 else alpha, settings)[:2]
             bar.advance()
-            return fold.scores(
-                self.held[k], *(self.final().expand(*model) if self.expands else model)
-            )
+            model = self.final().expand(*model) if self.expands else model
+            return fold.scores(self.held[k], *model)
 
-        while alpha and len(trials.tried) < _MOST_TRIALS:
-            trials.add(
-                [alpha],
-                np.concatenate(map_fits(scores, range(len(self.folds)), first.objective))[None],
-            )
-            alpha = trials.beyond(ratio, tolerance)
-        return Findings(trials.best_alpha(), trials, self.method)
+        def attempt(alpha: float) -> list[Trial]:
+            parts = map_fits(partial(scores, alpha), range(len(self.folds)), first.objective)
+            return self.jury.trials([alpha], np.concatenate(parts)[None])
+
+        return Findings(trials.explore(attempt, alpha, ratio, tolerance), trials, self.method)
 
 
 def by_folds(candidates: Sequence[Candidate], plan: Plan) -> list[Contender]:

@@ -21,16 +21,13 @@ _RATIO = 3.0
 _LADDER = _RATIO ** np.arange(-30.0, 25)
 _ENOUGH_ROWS = 10_000  # to leave out; the score's standard error is then about 1% of it
 _MOST_TRIALS, _MOST_FITS = 60, 16
-_FEW_CELLS = 3_000_000
 _SAMPLE_NOISE = 5e-4
 _CAUTION = 3.0  # over the count of independent residuals; AICc has 2
 _TRUSTED_MOVE = 0.25  # in scores, as a root mean square
 
 
 def _thinning(objective: Objective, n_rows: int) -> int:
-    # Squared errors have heavy tails: a few rows of high leverage can decide the penalty.
-    is_cheap = objective.loss.is_squared and n_rows * objective.size <= _FEW_CELLS
-    return 1 if is_cheap else max(1, int(n_rows / rows_to_judge(objective, _ENOUGH_ROWS)))
+    return max(1, int(n_rows / rows_to_judge(objective, _ENOUGH_ROWS)))
 
 
 def cost(objective: Objective, n_rows: int) -> float:
@@ -63,7 +60,7 @@ def search(
     while len(fitted.tried) < _MOST_FITS:
         model = quadratic(alpha)
         trials, proposal = _trials(model, rows, jury, glance.n_rows)
-        fitted.include(trial for trial in trials.tried if trial.alpha == alpha)
+        fitted.add(trial for trial in trials.tried if trial.alpha == alpha)
         if fitted.tried and fitted.tried[fitted.best].alpha != alpha:
             break
         alpha = proposal
@@ -78,7 +75,7 @@ def search(
         alpha = fitted.beyond(_RATIO, 1e-3) or fitted.best_alpha()
         if any(1 / 1.5 < alpha / trial.alpha < 1.5 for trial in fitted.tried):
             break
-        fitted.add([alpha], quadratic(alpha).left_out(rows, np.array([alpha])))
+        fitted.add(jury.trials([alpha], quadratic(alpha).left_out(rows, np.array([alpha]))))
     return Findings(fitted.best_alpha(), fitted, method)
 
 
@@ -94,7 +91,11 @@ def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> tuple[Tr
         centre = likely if _holds(model, [likely], 2)[0] else centre
     alphas = centre * _RATIO ** np.arange(-reach, reach + 1.0)
     while len(trials.tried) < _MOST_TRIALS:
-        trials.add(alphas.tolist(), model.left_out(rows, alphas), _doubt(model, alphas, n_rows))
+        new, doubts = (
+            jury.trials(alphas, model.left_out(rows, alphas)),
+            _doubt(model, alphas, n_rows),
+        )
+        trials.add(trial._replace(losses=trial.losses * doubts[k]) for k, trial in enumerate(new))
         if centre == likely and len(jury.weights) < n_rows:
             # All rows chose the centre. A sample must do better than its own noise to overrule it.
             if trials.tried[reach].value < (1 + _SAMPLE_NOISE) * trials.tried[trials.best].value:
@@ -108,15 +109,15 @@ def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> tuple[Tr
     return trials, trials.best_alpha()
 
 
-def _doubt(model: Quadratic, alphas: np.ndarray, n_rows: int) -> np.ndarray | float:
+def _doubt(model: Quadratic, alphas: np.ndarray, n_rows: int) -> np.ndarray:
     """Where least squares all but interpolates, every left-out residual is made of the same few
     random numbers, and their mean square can be tiny by chance. It is raised as in AICc."""
     if not model.loss.is_squared or n_rows > 2 * len(model.shares):
-        return 1.0
+        return np.ones(len(alphas))
     fitted = np.sort(model.steps(alphas)[0] * (1 - model.shares))[:, -n_rows:]
     left, untouched = np.maximum(1 - fitted, 1e-14), n_rows - fitted.shape[1]
     count = (left.sum(axis=1) + untouched) ** 2 / ((left**2).sum(axis=1) + untouched)
-    return np.exp(_CAUTION * np.maximum(1 / count - 2 / n_rows, 0))[:, None]
+    return np.exp(_CAUTION * np.maximum(1 / count - 2 / n_rows, 0))
 
 
 def _likely_alpha(model: Quadratic, n_rows: float) -> float:

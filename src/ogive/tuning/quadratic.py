@@ -75,11 +75,12 @@ class Quadratic:
         outputs = self.loss.n_outputs
         if self.loss.is_softmax:
             penalty = np.kron(np.eye(outputs - 1) - 1 / outputs, penalty)
-        self.shares, self.basis = _diagonalise(penalty, hessian)
+        self.shares, self.basis = diagonalise(penalty, hessian)
         shrinkage = objective.penalty * theta
         self.pull = self.basis.T @ curvature.flatten(shrinkage)
         self.slope = self.basis.T @ curvature.flatten(point.gradient) - self.pull
-        self.mean_loss = point.value - 0.5 * float(np.vdot(shrinkage, theta))
+        self.shrinkage = 0.5 * float(np.vdot(shrinkage, theta))
+        self.mean_loss = point.value - self.shrinkage
 
     def steps(self, alphas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each alpha, the inverse Hessian's diagonal and the step to the optimum, in T."""
@@ -204,7 +205,7 @@ def _sigmoid(scores: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(np.minimum(-scores, 700)))
 
 
-def _diagonalise(penalty: np.ndarray, hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def diagonalise(penalty: np.ndarray, hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """T'HT = I and T'PT = diag(shares). Collinear columns that the penalty cannot tell apart, or
     does not touch, get a trace of curvature."""
     diagonal = hessian.diagonal()

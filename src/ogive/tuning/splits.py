@@ -11,6 +11,16 @@ from ogive.core.targets import encode_labels
 from ogive.core.validate import check_length
 from ogive.errors import InputError
 
+Split = tuple[np.ndarray, np.ndarray]
+"""The numbers of the rows to train on, and of those to score."""
+
+
+def as_slice(rows: np.ndarray) -> slice | np.ndarray:
+    """Evenly spaced rows need no copy."""
+    steps = np.diff(rows)
+    is_even = len(steps) and 0 < steps[0] == steps.min() == steps.max()
+    return slice(rows[0], rows[-1] + 1, steps[0]) if is_even else rows
+
 
 def counted_rows(block: Block) -> np.ndarray:
     """A row of weight 0 is a deleted row."""

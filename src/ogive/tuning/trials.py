@@ -1,76 +1,40 @@
-"""Held-out rows: their losses under each penalty, and a score that the choice did not flatter."""
+"""The penalties tried on some held-out rows: the next to try, the best, and an honest score."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.loss import Loss
+from ogive.core.targets import target_totals
 from ogive.errors import InputError
 from ogive.sources.base import Source
+from ogive.tuning.measures import measure_of, row_hits, row_losses
 
 PARTS = 11  # a prime, so that rows in a repeating order still mix
+_MOST_TRIALS = 24
 
 
-def row_losses(loss: Loss, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Each row's loss, for scores of shape (..., n, K)."""
-    if loss.is_squared:
-        errors = scores - targets
-        errors *= errors
-        return 0.5 * (errors[..., 0] if loss.n_outputs == 1 else errors.sum(axis=-1))
-    if not loss.is_softmax:
-        u = scores[..., 0]
-        return np.log1p(np.exp(-np.abs(u))) + (np.maximum(u, 0) - targets[:, 0] * u)
-    shifted = scores - scores.max(axis=-1, keepdims=True)
-    if targets.shape[1] == 1:
-        own = shifted[..., np.arange(len(targets)), targets[:, 0].astype(np.intp)]
-    else:
-        own = np.einsum("...k,...k->...", shifted, targets)
-    return np.log(np.einsum("...k->...", np.exp(shifted, out=shifted))) - own
+class Trial(NamedTuple):
+    """What each part of the held-out rows adds to the mean loss, and to the accuracy."""
+
+    alpha: float
+    losses: np.ndarray
+    hits: Any = np.zeros(PARTS)
+
+    @property
+    def value(self) -> float:
+        return float(self.losses.sum())
 
 
-def row_hits(loss: Loss, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """How much of each row's target is in the class that it is predicted to be."""
-    if not loss.is_softmax:
-        return np.where(scores[..., 0] > 0, targets[:, 0], 1 - targets[:, 0])
-    if targets.shape[1] == 1:
-        return scores.argmax(axis=-1) == targets[:, 0]
-    return targets[np.arange(len(targets)), scores.argmax(axis=-1)]
-
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Scores (n, K) for rows that neither the coefficients nor the penalty behind them had seen."""
+class HeldOut(NamedTuple):
+    """`log_loss` and `accuracy`, or `rmse` and `r2`; and the same for a constant prediction."""
 
     method: str
-    loss: Loss
-    scores: np.ndarray = field(repr=False)
-    targets: np.ndarray = field(repr=False)
-    weights: np.ndarray = field(repr=False)
-    allowance: float = 0.0
-    """What the log loss gained from held-out rows having the classes' own shares."""
-
-    def metrics(self) -> dict[str, float]:
-        """`log_loss` and `accuracy`, or `rmse` and `r2`."""
-        mean = self._mean(row_losses(self.loss, self.scores, self.targets))
-        if not self.loss.is_squared:
-            accuracy = self._mean(row_hits(self.loss, self.scores, self.targets))
-            return {"log_loss": mean + self.allowance, "accuracy": accuracy}
-        constant = self.weights @ self.targets / self.weights.sum()
-        spread = self._mean(row_losses(self.loss, constant, self.targets))
-        r2 = 1 - mean / spread if spread else math.nan
-        return {"rmse": math.sqrt(measure_of(self.loss)[1] * mean), "r2": r2}
-
-    def _mean(self, values: np.ndarray) -> float:
-        return float((self.weights * values).sum() / self.weights.sum())
-
-
-def measure_of(loss: Loss) -> tuple[str, float]:
-    """The measure that users know a loss by, and how many times the loss it is."""
-    return ("mean squared error", 2 / loss.n_outputs) if loss.is_squared else ("log loss", 1.0)
+    metrics: dict[str, float]
+    baseline: dict[str, float]
 
 
 class Curve(NamedTuple):
@@ -84,32 +48,60 @@ class Curve(NamedTuple):
 
 
 class Jury:
-    """The held-out rows, in parts. Rows of one group share a part."""
+    """The held-out rows, dealt into parts in turn. Rows of one group share a part."""
 
     def __init__(
         self, loss: Loss, sources: Sequence[Source], groups: np.ndarray | None = None
     ) -> None:
         blocks = [pair for source in sources for pair in source.survey(_labels, list.__iadd__)]
         self.loss = loss
-        self.targets, self.weights = (np.concatenate(side) for side in zip(*blocks, strict=True))
-        if not self.weights.any():
+        self.targets, weights = (np.concatenate(side) for side in zip(*blocks, strict=True))
+        if not weights.any():
             raise InputError("no held-out row has a positive weight, so alpha cannot be chosen")
-        rows = np.arange(len(self.weights))
-        parts = (rows if groups is None else np.unique(groups, return_inverse=True)[1]) % PARTS
-        self.shares = np.zeros((len(rows), PARTS))
-        self.shares[rows, parts] = self.weights / self.weights.sum()
-        self.parts = parts
+        self.weights = weights / weights.sum()
+        turns = np.arange(len(weights))
+        self.parts = (
+            turns if groups is None else np.unique(groups, return_inverse=True)[1]
+        ) % PARTS
+
+    def trials(self, alphas: Iterable[float], scores: np.ndarray) -> list[Trial]:
+        """`scores` is (alphas, rows, K)."""
+        measures = [row_losses] if self.loss.is_squared else [row_losses, row_hits]
+        sums = (map(self.by_part, measure(self.loss, scores, self.targets)) for measure in measures)
+        return list(map(Trial, map(float, alphas), *sums))
+
+    def by_part(self, values: Any) -> np.ndarray:
+        return np.bincount(self.parts, values * self.weights, PARTS)
+
+    def verdict(
+        self, tried: Sequence[Trial], method: str, leverage: float, allowance: float
+    ) -> HeldOut:
+        """Score each part under the trial that the other parts would have chosen.
+
+        The lowest loss among the trials is lower than new rows would give: it was picked for that.
+        A part's labels still sway the choice through the models that score the other parts. With
+        a `leverage` of 1, as many columns as rows, that flatters as much again, and is added too.
+        `allowance` is what a log loss gained from held-out rows having the classes' own shares.
+        """
+        loss, targets = self.loss, self.targets
+        _, losses, hits = map(np.array, zip(*tried, strict=True))
+        picks = (losses.sum(axis=1, keepdims=True) - losses).argmin(axis=0), np.arange(PARTS)
+        constant = loss.best_constant(target_totals(loss, targets, self.weights))
+        usual = self.trials([0], np.broadcast_to(constant, (1, len(targets), loss.n_outputs)))[0]
+
+        def metrics(mean: float, hits: np.ndarray) -> dict[str, float]:
+            if not loss.is_squared:
+                return {"log_loss": mean + allowance, "accuracy": float(hits.sum())}
+            r2 = 1 - mean / usual.value if np.ptp(targets, axis=0).any() else math.nan
+            return {"rmse": math.sqrt(measure_of(loss)[1] * mean), "r2": r2}
+
+        mean = float(losses[picks].sum())
+        mean += leverage * (mean - float(losses.sum(axis=1).min()))
+        return HeldOut(method, metrics(mean, hits[picks]), metrics(usual.value, usual.hits))
 
 
 def _labels(block: Block) -> list[tuple[np.ndarray, np.ndarray]]:
     return [(block.targets, block.weights)]
-
-
-class Trial(NamedTuple):
-    alpha: float
-    value: float
-    part_losses: np.ndarray
-    scores: np.ndarray
 
 
 class Trials:
@@ -119,19 +111,24 @@ class Trials:
         self.jury = jury
         self.tried: list[Trial] = []
 
-    def add(self, alphas: Sequence[float], scores: np.ndarray, doubt: Any = 1.0) -> None:
-        """`scores` is (alphas, rows, K). In the choice, each loss counts `doubt` times."""
-        parts = row_losses(self.jury.loss, scores, self.jury.targets) @ self.jury.shares * doubt
-        self.include(map(Trial, alphas, parts.sum(axis=1).tolist(), parts, scores))
-
-    def include(self, trials: Iterable[Trial]) -> None:
-        others = {trial.alpha: trial for trial in (*self.tried, *trials)}
-        self.tried = [others[alpha] for alpha in sorted(others)]
+    def add(self, trials: Iterable[Trial]) -> None:
+        by_alpha = {trial.alpha: trial for trial in (*self.tried, *trials)}
+        self.tried = [by_alpha[alpha] for alpha in sorted(by_alpha)]
 
     @property
     def best(self) -> int:
         """The place of the lowest loss. A tie goes to the stronger penalty."""
-        return min(reversed(range(len(self.tried))), key=lambda place: self.tried[place].value)
+        return len(self.tried) - 1 - int(np.argmin([trial.value for trial in self.tried[::-1]]))
+
+    def explore(
+        self, attempt: Callable[[float], list[Trial]], first: float, ratio: float, tolerance: float
+    ) -> float:
+        """Step the penalty in the direction that lowers the loss, and give the best."""
+        alpha: float | None = first
+        while alpha and len(self.tried) < _MOST_TRIALS:
+            self.add(attempt(alpha))
+            alpha = self.beyond(ratio, tolerance)
+        return self.best_alpha()
 
     def beyond(self, ratio: float, tolerance: float) -> float | None:
         """The next penalty to try, while the best is at an edge and the loss has not levelled off.
@@ -161,29 +158,15 @@ class Trials:
         return middle.alpha * math.exp(0.5 * (fall * right - rise * left) / (fall + rise))
 
     def curve(self, chosen: float) -> Curve:
-        alphas, values, parts, _ = zip(*self.tried, strict=True)
-        shares = np.einsum("ip->p", self.jury.shares)
-        deviations = np.array(parts) - np.outer(values, shares)
+        alphas, losses, _ = map(np.array, zip(*self.tried, strict=True))
+        shares, values = self.jury.by_part(1.0), losses.sum(axis=1)
+        deviations = losses - np.outer(values, shares)
         errors = np.sqrt((deviations**2).sum(axis=1) / max(1 - shares @ shares, 1e-300))
         measure, scale = measure_of(self.jury.loss)
-        return Curve(np.array(alphas), scale * np.array(values), scale * errors, chosen, measure)
+        return Curve(alphas, scale * values, scale * errors, chosen, measure)
 
 
 class Findings(NamedTuple):
     alpha: float
     trials: Trials
     method: str
-
-
-def verdict(jury: Jury, tried: Sequence[Trial], method: str, allowance: float) -> HeldOut:
-    """Score each part under the trial that the other parts would have chosen.
-
-    The lowest loss among the trials is lower than new rows would give: it was picked for that.
-    """
-    losses = np.array([trial.part_losses for trial in tried])
-    picks = (losses.sum(axis=1, keepdims=True) - losses).argmin(axis=0)
-    first, *others = set(picks.tolist())
-    scores = tried[first].scores.copy()
-    for pick in others:
-        np.copyto(scores, tried[pick].scores, where=(picks == pick)[jury.parts, None])
-    return HeldOut(method, jury.loss, scores, jury.targets, jury.weights, allowance)
