@@ -113,6 +113,18 @@ def test_standard_input_and_light_imports(orders, tmp_path):
     assert ogive.load(tmp_path / "m").report.rows == len(orders)
 
 
+def test_a_model_without_text_is_used_without_numba(files, tmp_path):
+    script = """if True:
+        import sys
+        from ogive.cli import main
+        for command in ("predict", "evaluate", "explain", "report"):
+            output = ["-o", sys.argv[3]] * (command != "evaluate")
+            assert main([command, *sys.argv[1:3], *output]) == 0
+        assert not {"numba", "scipy", "pandas"} & set(sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", script, *files, tmp_path / "out"], check=True)
+
+
 @pytest.fixture
 def hostile(shop):
     rows = shop.assign(

@@ -157,6 +157,20 @@ def test_one_row_takes_the_short_way_to_the_same_score(orders, model, monkeypatc
     assert [model.decision_function(row)[0] for row in rows] == pytest.approx(expected)
 
 
+def test_runs_of_rows_give_the_same_results_and_one_warning(shop, models, monkeypatch):
+    model, rows = models["tier"], shop.assign(city=shop.city.mask(shop.index % 50 == 49, "Rome"))
+
+    def results():
+        with pytest.warns(ogive.DataWarning, match=": 2 .*row 50") as warned:
+            found = model.predict_frame(rows, top=2).join(model.explain(rows))
+        assert len(warned) == 2
+        return found
+
+    whole = results()
+    monkeypatch.setattr("ogive.model.predicting._SCORES_AT_ONCE", 3 * 32)
+    pd.testing.assert_frame_equal(results(), whole)
+
+
 def test_threshold_top_and_ids(shop, models, model):
     positive = model.predict_proba(shop)[:, 1]
     assert ((model.predict(shop, threshold=0.8) == "yes") == (positive >= 0.8)).all()

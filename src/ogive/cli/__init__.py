@@ -3,18 +3,18 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Sequence
 from typing import Any
 
 from ogive.cli.arguments import parser
+from ogive.cli.process import importing
 from ogive.errors import OgiveError
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED, PIPE_CLOSED = 1, 3, 130, 141  # argparse's mistakes are 2
 
 
-def main(argv: Sequence[str] | None = None, importing: Callable[[], Any] = nullcontext) -> int:
-    """Run one command and return its exit code. The library is imported inside `importing`."""
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
@@ -23,7 +23,7 @@ def main(argv: Sequence[str] | None = None, importing: Callable[[], Any] = nullc
         with importing():  # after parsing, so that --help does not wait for NumPy
             from ogive.cli import commands
 
-        with warnings.catch_warnings(), commands.compile_notice():
+        with warnings.catch_warnings():
             warnings.showwarning = _show_warning
             converged = getattr(commands, options.pop("command"))(**options)
         sys.stdout.flush()

@@ -8,37 +8,22 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from numba.core import event
-
+from ogive.cli.process import importing
 from ogive.errors import InputError
-from ogive.fitting.tables import fit as fit_table
-from ogive.model import explaining, predicting, text, words
+from ogive.model import explaining, predicting, text
 from ogive.model.model import Model, load
 from ogive.model.output import check_output, replacing, write_table
+from ogive.model.predicting import Columns
 from ogive.read.source import paths_of
 from ogive.read.table import Notes, Table
 
 _SHOWN_WEIGHTS = 30
 
 
-class _CompileNotice(event.Listener):
-    told = False
-
-    def on_start(self, event: Any) -> None:
-        if not self.told:
-            self.told = True
-            print("Compiling for this machine; later runs start at once.", file=sys.stderr)
-
-    def on_end(self, event: Any) -> None:
-        pass
-
-
-def compile_notice() -> Any:
-    """A context in which the first kernel that is not in the cache is announced."""
-    return event.install_listener("numba:compile", _CompileNotice())
-
-
 def fit(files: list[str], output: str | None = None, as_json: bool = False, **options: Any) -> bool:
+    with importing():
+        from ogive.fitting.tables import fit as fit_table
+
     validation = options.get("validation")
     _check(output, [*files, *([validation] if isinstance(validation, str) else [])])
     model = fit_table(_data(files), **options)
@@ -74,29 +59,14 @@ def predict(
     **reading: Any,
 ) -> None:
     _check(output, files, model)
-    fitted = load(model)
-    task, notes = partial(_predictions, fitted, threshold, top, keep), Notes()
-
-    def noting(results: Iterable[tuple[dict[str, Any], Notes]]) -> Iterator[dict[str, Any]]:
-        nonlocal notes
-        for columns, own in results:
-            notes += own
-            yield columns
-
+    fitted = _load(model)
+    task = partial(predicting.prediction_columns, fitted, threshold=threshold, top=top, keep=keep)
     with fitted.opened(_data(files), kept=keep or (), **reading) as rows:
-        _write(noting([task(rows)] if isinstance(rows, Table) else rows.results(task)), output)
-    _remark(notes)
-    notes.warn()
-
-
-def _predictions(
-    model: Model, threshold: float | None, top: int | None, keep: list[str] | None, table: Table
-) -> tuple[dict[str, Any], Notes]:
-    return predicting.prediction_columns(model, table, threshold, top, keep), table.notes
+        _write(_noted(predicting.in_runs(fitted, task, rows)), output)
 
 
 def evaluate(model: str, files: list[str], as_json: bool = False, **options: Any) -> None:
-    fitted = load(model)
+    fitted = _load(model)
     scores = fitted.evaluate(_data(files), **options)
     if as_json:
         _print_json(scores)
@@ -117,54 +87,75 @@ def explain(
     _check(output, files, model)
     if files and top:
         raise InputError("--top chooses among the weights, so it goes without a FILE")
-    fitted = load(model)
+    fitted = _load(model)
+    batches: Iterable[Columns]
     if files:
         table = fitted.read(_data(files), **reading)
-        _remark(table.notes)
-        columns = explaining.contribution_columns(fitted, table)
-        columns = predicting.beside(columns, predicting.id_columns(fitted, table))
-        table.notes.warn()
+        batches = _noted(predicting.in_runs(fitted, partial(_explained, fitted), table))
     elif output or as_json:
-        columns = explaining.weight_columns(fitted, top)
+        batches = [explaining.weight_columns(fitted, top)]
     else:
-        top = top or max(_SHOWN_WEIGHTS // fitted.coef.shape[1], 5)
-        print(f"{text.headline(fitted)}\n")
-        if rows_of_words := words.top_word_rows(fitted, top):
-            print(f"{text.grid(rows_of_words, (0, 1, 2))}\n")
-        columns = explaining.weight_columns(fitted, top)
-        del columns["column"]
-        print(f"{text.grid(text.column_rows(columns))}\n")
-        print(
-            "A weight is the change in score for one unit; the effect, for one standard deviation."
-        )
-        print(f"Shown: {len(columns['term']):,} of {fitted.coef.size:,}; -o FILE writes them all.")
+        _print_weights(fitted, top or max(_SHOWN_WEIGHTS // len(fitted.intercept), 5))
         return
     if as_json:
-        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-        _print_json([dict(zip(columns, row, strict=True)) for row in rows])
+        batches = list(batches)
+        _print_json([row for columns in batches for row in _records(columns)])
     if output or not as_json:
-        _write([columns], output)
+        _write(batches, output)
+
+
+def _explained(model: Model, table: Table) -> Columns:
+    parts = explaining.contribution_columns(model, table)
+    return predicting.beside(parts, predicting.id_columns(model, table))
+
+
+def _records(columns: Columns) -> Iterator[dict[str, Any]]:
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return (dict(zip(columns, row, strict=True)) for row in rows)
+
+
+def _print_weights(model: Model, top: int) -> None:
+    print(f"{text.headline(model)}\n")
+    if words := explaining.top_word_rows(model, top):
+        print(f"{text.grid(words, (0, 1, 2))}\n")
+    columns = explaining.weight_columns(model, top)
+    del columns["column"]
+    print(f"{text.grid(text.column_rows(columns))}\n")
+    print("A weight is the change in score for one unit; the effect, for one standard deviation.")
+    print(f"Shown: {len(columns['term']):,} of {model.coef.size:,}; -o FILE writes them all.")
 
 
 def report(model: str, files: list[str], output: str, **reading: Any) -> None:
     _check(output, files, model)
-    load(model).write_report(_data(files), output, **reading)
+    _load(model).write_report(_data(files), output, **reading)
     print(f"Saved {output}", file=sys.stderr)
 
 
 def infer(files: list[str], **options: Any) -> bool:
-    from ogive.cli.inference import run  # it alone needs formulaic and pandas
+    with importing():
+        from ogive.cli.inference import run
 
     return run(_data(files), **options)
+
+
+def _load(path: str) -> Model:
+    with importing():  # a model with text loads Numba
+        return load(path)
 
 
 def _data(files: Sequence[str]) -> str | list[Path]:
     return files[0] if len(files) == 1 else list(map(Path, files))
 
 
-def _remark(notes: Notes) -> None:
+def _noted(results: Iterable[tuple[Columns, Notes]]) -> Iterator[Columns]:
+    """The batches. After the last, the user is told what was noticed in them."""
+    notes = Notes()
+    for columns, own in results:
+        notes += own
+        yield columns
     for remark in notes.remarks:
         print(f"ogive: note: {remark}", file=sys.stderr)
+    notes.warn()
 
 
 def _check(output: str | None, files: Sequence[str], *others: str) -> None:
@@ -172,7 +163,7 @@ def _check(output: str | None, files: Sequence[str], *others: str) -> None:
         check_output(output, [*(path for file in files for path in paths_of(file)), *others])
 
 
-def _write(batches: Iterable[dict[str, Any]], output: str | None) -> None:
+def _write(batches: Iterable[Columns], output: str | None) -> None:
     if output in (None, "-"):
         write_table(batches, sys.stdout.buffer)
     else:

@@ -6,16 +6,20 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib.util import LazyLoader, find_spec, module_from_spec
-from threading import Thread
+from typing import Any
 
-from ogive.cli import main
+# SciPy's `from numpy import *` and Numba would load these, though nothing here uses them.
+_UNUSED = ("numpy.f2py", "numpy.testing", "numpy.polynomial", "yaml")
 
 
 def run() -> None:
+    from ogive.cli import main
+
     codes: list[int] = []
     atexit.register(_leave, codes)  # registered first, so it runs after all other clean-up
-    codes.append(main(importing=_quick_imports))
+    codes.append(main())
     sys.exit(codes[0])
 
 
@@ -29,24 +33,46 @@ def _leave(codes: list[int]) -> None:
 
 
 @contextmanager
-def _quick_imports() -> Iterator[None]:
-    gc.disable()  # imports make many objects and no garbage
-    import chardet
-    import numpy
+def importing() -> Iterator[None]:
+    """For code that loads libraries, which makes many objects and no garbage."""
+    gc.disable()
+    try:
+        for name in _UNUSED:
+            _defer(name)
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+    if "numba" in sys.modules:
+        _prepare_numba()
 
-    # Its first call unpacks its tables, which another core can do meanwhile.
-    Thread(target=chardet.detect, args=[b"a,b"], daemon=True).start()
-    # SciPy's `from numpy import *` would load these, though nothing here uses them.
-    for name in ("f2py", "testing", "polynomial"):
-        spec = None if f"numpy.{name}" in sys.modules else find_spec(f"numpy.{name}")
-        if spec and spec.loader:
-            spec.loader = LazyLoader(spec.loader)
-            sys.modules[spec.name] = vars(numpy)[name] = module_from_spec(spec)
-            spec.loader.exec_module(sys.modules[spec.name])
-    from numba.core import entrypoints
 
+def _defer(name: str) -> None:
+    spec = None if name in sys.modules else find_spec(name)
+    if spec and spec.loader:
+        spec.loader = LazyLoader(spec.loader)
+        sys.modules[name] = module = module_from_spec(spec)
+        spec.loader.exec_module(module)
+        if "." in name:
+            setattr(sys.modules["numpy"], name.partition(".")[2], module)
+
+
+@cache
+def _prepare_numba() -> None:
+    from numba.core import entrypoints, event
+
+    class Notice(event.Listener):
+        def on_start(self, _: Any) -> None:
+            _say_compiling()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    event.register("numba:compile", Notice())
     # Numba would search all installed packages for extensions, and import those it finds.
     entrypoints._already_initialized = True
-    yield
-    gc.freeze()
-    gc.enable()
+
+
+@cache
+def _say_compiling() -> None:
+    print("Compiling for this machine; later runs start at once.", file=sys.stderr)

@@ -134,9 +134,8 @@ class Category(Column):
 
     def read(self, table: Table) -> Block:
         block = super().read(table)
-        if len(unseen := np.flatnonzero(block.codes[0] < 0)):
-            what = f"rows with a level of {self.name!r} not seen in training, given weight 0"
-            table.notes.fault(what, len(unseen), table.cell(self.name, unseen[0]))
+        what = f"rows with a level of {self.name!r} not seen in training, given weight 0"
+        table.fault(what, self.name, np.flatnonzero(block.codes[0] < 0))
         return block
 
     def encode_cell(self, cell: Any) -> Terms | None:

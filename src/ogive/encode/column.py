@@ -11,6 +11,7 @@ from ogive.read.table import Table
 Terms = list[tuple[int, float]] | tuple[np.ndarray, np.ndarray]  # pairs or, if many, two arrays
 
 MISSING_TERM = "(missing)"
+ROW_ID = "a row id"  # a reason to ignore a column
 
 
 @dataclass

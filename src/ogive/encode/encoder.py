@@ -12,16 +12,18 @@ from ogive.encode.column import Block, Column, Ignored
 from ogive.encode.date import Date
 from ogive.encode.number import Number
 from ogive.encode.sparse import Sparse
-from ogive.encode.text.column import Text
-from ogive.encode.text.rows import Rows
 from ogive.read.table import Table
 
 if TYPE_CHECKING:
     from ogive.core.design import Design
 
-ROLES: dict[str, type[Column]] = {
-    kind.role: kind for kind in (Ignored, Number, Category, Date, Sparse, Text)
-}
+
+def _role(name: str) -> type[Column]:
+    if name == "text":  # it loads Numba, which the predictions of other roles do without
+        from ogive.encode.text.column import Text
+
+        return Text
+    return {kind.role: kind for kind in (Ignored, Number, Category, Date, Sparse)}[name]
 
 
 def _each(task: Callable[[Column], Any], columns: list[Column], table: Table) -> list[Any]:
@@ -44,6 +46,7 @@ class Encoder:
         self.columns = list(columns)
         self.used = [column for column in columns if not isinstance(column, Ignored)]
         self.names = [column.name for column in self.used]
+        self.has_text = any(column.role == "text" for column in self.used)
 
     def parse(self, table: Table) -> list[Any]:
         table.find(self.names)
@@ -71,6 +74,7 @@ class Encoder:
     def design(self, blocks: list[Block]) -> "Design":
         from ogive.core.design import Design
         from ogive.core.storage import pack
+        from ogive.encode.text.rows import Rows
 
         dense = [part for block in blocks for part in block.dense]
         sparse = [block.sparse for block in blocks if block.sparse is not None]
@@ -87,6 +91,23 @@ class Encoder:
             codes=np.column_stack(codes) if codes else None,
             levels=[count for column in self.used for count in column.shape[2]],
         )
+
+    def scores(self, table: Table, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
+        """Only sparse features need a design, whose kernels take longer to load than the rest."""
+        blocks = self.read(table)
+        if any(block.sparse is not None for block in blocks):
+            return self.design(blocks).scores(coef, intercept)
+        dense = [part for block in blocks for part in block.dense]
+        start = len(dense)
+        scores = np.reshape(dense, (start, len(table))).T @ coef[:start]
+        scores += intercept
+        for block, column in zip(blocks, self.used, strict=True):
+            for codes, count in zip(block.codes, column.shape[2], strict=True):
+                weights = coef.take(start + codes, axis=0)
+                weights[codes < 0] = 0
+                scores += weights
+                start += count
+        return scores
 
     @cached_property
     def slots(self) -> list[np.ndarray]:
@@ -145,4 +166,4 @@ class Encoder:
 
     @classmethod
     def restore(cls, state: list[dict[str, Any]]) -> "Encoder":
-        return cls([ROLES[column["role"]].restore(column) for column in state])
+        return cls([_role(column["role"]).restore(column) for column in state])

@@ -58,9 +58,10 @@ class Number(Column):
     def read(self, table: Table) -> Block:
         values, bad = parse_numbers(table, self.name, self.unit, self.decimal)
         report_bad(table, self.name, bad, "numbers", values)
-        if not self.has_gaps and len(gaps := np.setdiff1d(np.flatnonzero(np.isnan(values)), bad)):
+        if not self.has_gaps and (gaps := np.isnan(values)).any():
+            gaps[bad] = False
             what = f"gaps in {self.name!r}, which had none in training, filled with its mean"
-            table.notes.fault(what, len(gaps), table.cell(self.name, gaps[0]))
+            table.fault(what, self.name, np.flatnonzero(gaps))
         return self.encode(values)
 
     def scan(self, values: np.ndarray, weights: np.ndarray | None) -> Moments:
@@ -104,9 +105,7 @@ def report_bad(
     table: Table, name: str, bad: np.ndarray, kind: str, new: np.ndarray | None = None
 ) -> None:
     """Count cells that could not be read. If most of `new` rows are such, the column is wrong."""
-    if not len(bad):
-        return
-    first = table.cell(name, bad[0])
-    if new is not None and len(bad) > np.count_nonzero(~np.isnan(new)):
+    if len(bad) and new is not None and len(bad) > np.count_nonzero(~np.isnan(new)):
+        first = table.cell(name, bad[0])
         raise InputError(f"the model reads {name!r} as {kind}, but it has {first}")
-    table.notes.fault(f"cells of {name!r} that are not {kind}, read as missing", len(bad), first)
+    table.fault(f"cells of {name!r} that are not {kind}, read as missing", name, bad)

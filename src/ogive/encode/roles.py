@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ogive.encode.category import Category
-from ogive.encode.column import Column, Ignored
+from ogive.encode.column import ROW_ID, Column, Ignored
 from ogive.encode.date import Date
 from ogive.encode.kinds import (
     FEW,
@@ -31,7 +31,6 @@ from ogive.read.dates import read_date_number
 from ogive.read.numbers import parse_numbers
 from ogive.read.table import Table
 
-ROW_ID = "a row id"
 UNIQUE_SHARE = 0.95
 
 # Matched against a name's words, in lower case and joined by spaces.

@@ -11,7 +11,7 @@ from ogive.model.model import Model
 
 def compacted(model: Model) -> Model:
     """Weights are rounded here to the 7 digits of float32, so that saving them loses nothing."""
-    if not any(isinstance(column, Text) for column in model.encoder.used):
+    if not model.encoder.has_text:
         return model
     columns = {column.name: column for column in model.encoder.columns}
     kept = np.ones(model.encoder.width, bool)

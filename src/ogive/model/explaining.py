@@ -1,13 +1,14 @@
 """Weights in the user's units, and what each column adds to a row's score."""
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ogive.encode.encoder import Encoder
-from ogive.model.words import words_behind
+from ogive.model.predicting import Columns
 from ogive.read.numbers import exact_numbers
-from ogive.read.table import Table, unique_names
+from ogive.read.table import Notes, Table, unique_names
 
 if TYPE_CHECKING:
     from ogive.model.model import Model
@@ -60,26 +61,37 @@ def _names(encoder: Encoder, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return names[places], terms[places]
 
 
-def contribution_columns(model: "Model", table: Table) -> dict[str, Any]:
+def top_word_rows(model: "Model", top: int) -> list[list[str]]:
+    if not model.encoder.has_text:
+        return []
+    from ogive.model import words
+
+    return words.top_word_rows(model, top)
+
+
+def contribution_columns(model: "Model", table: Table) -> Columns:
     """`baseline` and a part for each column, which add up to `score`.
 
     Numbers count from their training mean, so the baseline is the score of a row of means.
     """
-    encoder, outputs = model.encoder, model.coef.shape[1]
-    blocks, rows = encoder.read(table), np.arange(len(table))
-    chosen = np.zeros(len(table), np.intp)
-    if outputs > 1:
-        chosen = encoder.design(blocks).scores(model.coef, model.intercept).argmax(axis=1)
+    encoder, outputs = model.encoder, len(model.intercept)
+    rows, chosen = np.arange(len(table)), np.zeros(len(table), np.intp)
+    if outputs > 1:  # the cells are read again below, and noted then
+        chosen = model.scores(replace(table, notes=Notes())).argmax(axis=1)
     parts = [model.intercept[chosen]]
-    for column, block, slots in zip(encoder.used, blocks, encoder.slots, strict=True):
-        design = Encoder([column]).design([block])
-        parts.append(design.scores(model.coef[slots], np.zeros(outputs))[rows, chosen])
+    for column, slots in zip(encoder.used, encoder.slots, strict=True):
+        scores = Encoder([column]).scores(table, model.coef[slots], np.zeros(outputs))
+        parts.append(scores[rows, chosen])
     names = list(encoder.names)
     if model.offset:
         parts.append(exact_numbers(table, model.offset, "the offset"))
         names.append(model.offset)
     names = unique_names(["class", "score", "baseline", *names])[2:]
     columns = dict(zip(names, parts, strict=True)) | {"score": sum(parts)}
-    behind = words_behind(model, table, chosen)
-    columns |= zip(unique_names([*columns, *behind])[len(columns) :], behind.values(), strict=True)
+    if encoder.has_text:
+        from ogive.model.words import words_behind
+
+        behind = words_behind(model, table, chosen)
+        names = unique_names([*columns, *behind])[len(columns) :]
+        columns |= zip(names, behind.values(), strict=True)
     return {"class": np.asarray(model.classes)[chosen]} | columns if outputs > 1 else columns

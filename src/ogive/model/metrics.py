@@ -1,11 +1,12 @@
 """How good predictions are. Weights count as repeated rows."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ogive.core.loss import log_probabilities
+from ogive.core.parallel import map_ordered
 from ogive.encode.number import Moments
 
 CALIBRATION_BINS = 10
@@ -13,7 +14,23 @@ _LARGEST_CONFUSION = 1000  # classes; the table grows as their square
 _RANKED = 2**17  # scores kept over all classes, where the rows come in batches
 
 
-class Outcomes(NamedTuple):
+def log_probabilities(scores: np.ndarray) -> np.ndarray:
+    """One score is the log odds of the later of two classes."""
+    if scores.shape[1] == 1:
+        both = np.hstack([-scores, scores])
+        return np.minimum(both, 0) - np.log1p(np.exp(-np.abs(scores)))
+    shifted = scores - scores.max(axis=1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return shifted
+
+
+def probabilities(scores: np.ndarray) -> np.ndarray:
+    logs = log_probabilities(scores)
+    return np.exp(logs, out=logs)
+
+
+@dataclass
+class Outcomes:
     """Rows that have a target. For classes, `truth` is a code, or -1 for a class never seen."""
 
     scores: np.ndarray
@@ -23,6 +40,25 @@ class Outcomes(NamedTuple):
     def sum(self, values: Any) -> float:
         return float((self.weights * values).sum())
 
+    @cached_property
+    def logs(self) -> np.ndarray:
+        """Log probabilities, with each class's together in memory. Short runs stay in the cache."""
+        logs = np.empty((len(self.scores), max(self.scores.shape[1], 2)), order="F")
+        length = 64 + 2**17 // logs.shape[1]
+
+        def fill(start: int) -> None:
+            logs[start : start + length] = log_probabilities(self.scores[start : start + length])
+
+        map_ordered(fill, range(0, len(logs), length))
+        return logs
+
+    @cached_property
+    def claims(self) -> tuple[np.ndarray, np.ndarray]:
+        """The positive class's probability, or among several the likeliest's, and what happened."""
+        if self.scores.shape[1] == 1:
+            return np.exp(self.logs[:, 1]), self.truth
+        return np.exp(self.logs.max(axis=1)), choose(self.scores) == self.truth
+
 
 Sums = dict[str, Any]
 """What the metrics need of some rows. Each entry adds up over batches, with `column.merge`."""
@@ -31,7 +67,6 @@ Sums = dict[str, Any]
 def amount_sums(rows: Outcomes, baseline: float) -> Sums:
     errors, usual = np.abs(rows.scores[:, 0] - rows.truth), np.abs(rows.truth - baseline)
     return {
-        "weight": rows.sum(1),
         "rmse": rows.sum(errors**2),
         "mae": rows.sum(errors),
         "truth": Moments.of(rows.truth, rows.weights),
@@ -43,32 +78,27 @@ def amount_sums(rows: Outcomes, baseline: float) -> Sums:
 def amount_metrics(sums: Sums) -> dict[str, Any]:
     spread = sums["truth"].squares
     r2 = 1 - sums["rmse"] / spread if spread else None
-    return _means(sums, "rmse", "mae") | {"r2": r2} | _means(sums, "baseline_rmse", "baseline_mae")
+    return means(sums, "rmse", "mae") | {"r2": r2} | means(sums, "baseline_rmse", "baseline_mae")
 
 
 def probability_sums(rows: Outcomes, shares: np.ndarray) -> Sums:
     """For a target that is itself a probability."""
-    logs, truth = log_probabilities(rows.scores), np.column_stack([1 - rows.truth, rows.truth])
+    logs, truth = rows.logs, np.column_stack([1 - rows.truth, rows.truth])
     return {
-        "weight": rows.sum(1),
         "log_loss": -rows.sum((truth * logs).sum(axis=1)),
         "rmse": rows.sum((np.exp(logs[:, 1]) - rows.truth) ** 2),
         "baseline_log_loss": -rows.sum(truth @ np.log(shares)),
     }
 
 
-def probability_metrics(sums: Sums) -> dict[str, Any]:
-    return _means(sums, "log_loss", "rmse", "baseline_log_loss")
-
-
-def _means(sums: Sums, *names: str) -> dict[str, Any]:
+def means(sums: Sums, *names: str) -> dict[str, Any]:
     return {name: (sums[name] / sums["weight"]) ** (0.5 if "rmse" in name else 1) for name in names}
 
 
 def class_sums(rows: Outcomes, shares: np.ndarray, threshold: float | None, whole: bool) -> Sums:
     """Unless the rows are the `whole` input, rankings are kept short."""
     size, truth = len(shares), rows.truth.astype(np.intp)
-    logs, known = log_probabilities(rows.scores), np.flatnonzero(truth >= 0)
+    logs, known = rows.logs, np.flatnonzero(truth >= 0)
     chosen, weights = choose(rows.scores, threshold), rows.weights[known]
     counts = [
         np.bincount(codes[keep], rows.weights[keep], size).astype(float)
@@ -77,21 +107,23 @@ def class_sums(rows: Outcomes, shares: np.ndarray, threshold: float | None, whol
     most = np.inf if whole else max(_RANKED // size, 100)
     ranked = enumerate(logs.T) if size > 2 else [(1, rows.scores[:, 0])]
     sums: Sums = {
-        "weight": rows.sum(1),
         "counts": np.array(counts),
         "losses": -np.array([logs[known, truth[known]], np.log(shares)[truth[known]]]) @ weights,
         "usual": rows.sum(truth == shares.argmax()),
-        "rankings": [
-            Ranking.of(own, rows.weights * [truth != k, truth == k], most)
-            if not whole or counts[1][k]
-            else None
-            for k, own in ranked
-        ],
+        "rankings": [_ranking(own, truth == k, rows.weights, most) for k, own in ranked],
         "bins": _calibration_sums(rows),
     }
     if size <= _LARGEST_CONFUSION:
         sums["confusion"] = np.bincount((truth * size + chosen)[known], weights, size**2) + 0.0
     return sums
+
+
+def _ranking(scores: np.ndarray, positive: Any, weights: np.ndarray, most: float) -> "Ranking":
+    if most == np.inf:  # the order of the rows below every positive one changes no area
+        above = scores >= scores[positive].min(initial=np.inf)
+        scores, positive = np.r_[scores[above], -np.inf], np.r_[positive[above], False]
+        weights = np.r_[weights[above], weights.sum(where=~above)]
+    return Ranking.of(scores, weights * [~positive, positive], most)
 
 
 def class_metrics(sums: Sums) -> dict[str, Any]:
@@ -102,7 +134,7 @@ def class_metrics(sums: Sums) -> dict[str, Any]:
     def ratio(top: np.ndarray, bottom: np.ndarray) -> float:
         return float(np.mean(top[judged] / np.where(bottom > 0, bottom, 1)[judged]))
 
-    areas = [own.area() for own in sums["rankings"] if own and own.masses.any(axis=1).all()]
+    areas = [own.area() for own in sums["rankings"] if own.masses.any(axis=1).all()]
     loss, baseline_loss = (sums["losses"] / actual.sum()).tolist()
     metrics: dict[str, Any] = {
         "accuracy": float(hits.sum() / called.sum()),
@@ -127,7 +159,7 @@ def choose(scores: np.ndarray, threshold: float | None = None) -> np.ndarray:
         return scores.argmax(axis=1)
     if threshold is None:
         return (scores[:, 0] > 0).astype(np.intp)
-    return (np.exp(log_probabilities(scores)[:, 1]) >= threshold).astype(np.intp)
+    return (probabilities(scores)[:, 1] >= threshold).astype(np.intp)
 
 
 @dataclass
@@ -173,21 +205,14 @@ def roc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.nda
 
 
 def calibration(rows: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Mean probability, observed share and weight in each bin of probability that has rows.
-
-    The probability is the positive class's, or among several classes the likeliest one's.
-    """
+    """Mean probability, observed share and weight in each bin of probability that has rows."""
     predicted, observed, mass = _calibration_sums(rows)
     used = mass > 0
     return predicted[used] / mass[used], observed[used] / mass[used], mass[used]
 
 
 def _calibration_sums(rows: Outcomes) -> np.ndarray:
-    logs = log_probabilities(rows.scores)
-    if logs.shape[1] == 2:
-        stated, happened = np.exp(logs[:, 1]), rows.truth
-    else:
-        stated, happened = np.exp(logs.max(axis=1)), logs.argmax(axis=1) == rows.truth
+    stated, happened = rows.claims
     bins = np.minimum(stated * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(np.intp)
     terms = (stated, happened, 1)
     return np.array([np.bincount(bins, rows.weights * term, CALIBRATION_BINS) for term in terms])

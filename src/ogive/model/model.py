@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ogive.core.loss import probabilities
 from ogive.encode.encoder import Encoder
 from ogive.encode.target import Target
 from ogive.errors import InputError
-from ogive.model import explaining, judging, metrics, predicting, text, words
+from ogive.model import explaining, judging, metrics, predicting, text
 from ogive.model.file import read_state, write_state
 from ogive.model.output import PathLike, replacing
 from ogive.read.numbers import exact_numbers
 from ogive.read.source import paths_of, read_table
-from ogive.read.table import Notes, ReadOptions, Table
+from ogive.read.table import ReadOptions, Table
 from ogive.sources.collections import is_dask, lazy_rows
 from ogive.sources.parts import Parts
 from ogive.sources.tables import opened
@@ -84,7 +83,7 @@ class Model:
         """Each row's probability of each class."""
         if self.classes is None:
             raise InputError("a linear regression predicts amounts, not probabilities: use predict")
-        return self._predict(probabilities, data, reading)
+        return self._predict(metrics.probabilities, data, reading)
 
     def decision_function(self, data: Any, **reading: Any) -> np.ndarray:
         """The linear scores: log odds of the later class, or a column for each of more classes."""
@@ -107,8 +106,8 @@ class Model:
                 partial(self.predict_frame, **options),
                 meta=self.predict_frame(data._meta, **options),
             )
-        table = self.read(data, **reading)
-        return _frame(predicting.prediction_columns(self, table, threshold, top, keep), table, data)
+        task = partial(predicting.prediction_columns, self, threshold=threshold, top=top, keep=keep)
+        return self._tabulate(task, data, reading)
 
     def evaluate(
         self, data: Any, *, threshold: float | None = None, **reading: Any
@@ -119,22 +118,19 @@ class Model:
         notes.warn()
         return found
 
-    def measure(self, rows: metrics.Outcomes, threshold: float | None = None) -> dict[str, Any]:
-        """`evaluate`, for rows that are already scored."""
-        return judging.metrics_of(self, judging.sums_of(self, rows, threshold, whole=True))
-
     def weights(self) -> "pd.DataFrame":
         """A row for each weight, in the units of the data, with the intercept first."""
         return _frame(explaining.weight_columns(self))
 
     def top_words(self, top: int = 10) -> "pd.DataFrame":
         """For each text column and class, the words that do most to raise the class's score."""
-        return _frame(words.top_word_columns(self, top))
+        from ogive.model.words import top_word_columns
+
+        return _frame(top_word_columns(self, top))
 
     def explain(self, data: Any, **reading: Any) -> "pd.DataFrame":
         """What each column adds to each row's score (the predicted class's, among several)."""
-        table = self.read(data, **reading)
-        return _frame(explaining.contribution_columns(self, table), table, data)
+        return self._tabulate(partial(explaining.contribution_columns, self), data, reading)
 
     def write_report(self, data: Any, path: PathLike, **reading: Any) -> None:
         """Write one self-contained HTML page on how the model does on `data`."""
@@ -180,7 +176,7 @@ class Model:
 
     def scores(self, table: Table) -> np.ndarray:
         """(rows, outputs) scores of a table. What was odd in it is left in its notes."""
-        scores = self.encoder.design(self.encoder.read(table)).scores(self.coef, self.intercept)
+        scores = self.encoder.scores(table, self.coef, self.intercept)
         if self.offset:
             scores += exact_numbers(table, self.offset, "the offset")[:, None]
         return scores
@@ -205,9 +201,15 @@ class Model:
             return finish(scores[None])
         with self.opened(data, **reading) as rows:
             task = partial(_finished, self, finish)
-            results, notes = task(rows) if isinstance(rows, Table) else rows.fold(task)
-        notes.warn()
+            results = predicting.joined(predicting.in_runs(self, task, rows))
         return results[0] if len(results) == 1 else np.concatenate(results)
+
+    def _tabulate(self, task: Callable[..., Any], data: Any, reading: dict[str, Any]) -> Any:
+        import pandas as pd
+
+        runs = predicting.joined(predicting.in_runs(self, task, self.read(data, **reading)))
+        frame = pd.concat(map(_frame, runs), ignore_index=True)
+        return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file. An earlier file stays whole until the new one is."""
@@ -231,8 +233,8 @@ class Model:
         return notebook_card(self)
 
 
-def _finished(model: Model, finish: Callable[..., Any], table: Table) -> tuple[list[Any], Notes]:
-    return [finish(model.scores(table))], table.notes
+def _finished(model: Model, finish: Callable[..., np.ndarray], table: Table) -> np.ndarray:
+    return finish(model.scores(table))
 
 
 _PLAIN = ("coef", "intercept", "spreads", "baseline", "weight", "offset")
@@ -259,11 +261,9 @@ def _restore(state: dict[str, Any]) -> Model:
     return model
 
 
-def _frame(columns: dict[str, Any], table: Table | None = None, data: Any = None) -> "pd.DataFrame":
+def _frame(columns: predicting.Columns) -> "pd.DataFrame":
     import pandas as pd
 
-    if table is not None:
-        table.notes.warn()
-    plain = {name: c if isinstance(c, np.ndarray) else c.to_pandas() for name, c in columns.items()}
-    frame = pd.DataFrame(plain)
-    return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
+    return pd.DataFrame(
+        {name: c if isinstance(c, np.ndarray) else c.to_pandas() for name, c in columns.items()}
+    )

@@ -95,13 +95,15 @@ def _arrow(column: Any) -> arrow.Array:
         return arrow.decoded(column)
     if column.dtype.kind in "iuf":
         return arrow.from_numpy(column)
-    return arrow.from_strings([spell(value) for value in column.tolist()])
+    labels: dict[Any, int] = {}
+    codes = np.array([labels.setdefault(value, len(labels)) for value in column.tolist()], int)
+    return arrow.take(arrow.from_strings(list(map(spell, labels))), codes)
 
 
 def _csv_cells(column: arrow.Array, separator: str) -> arrow.Array:
     """Cells as text: quoted where needed, and with an apostrophe before any formula."""
     cells = column.cast(pa.large_string())
-    if not arrow.is_text(column):
+    if not arrow.is_text(column) or not arrow.contains(cells, '-+=@\t\r\n,;"'):
         return cells
     risky = arrow.matches(cells, _FORMULA) & ~arrow.matches(cells, _NUMBER)
     if risky.any():

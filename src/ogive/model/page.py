@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jinja2
 import numpy as np
 
-from ogive.core.loss import log_probabilities
-from ogive.model import explaining, metrics, predicting, text, words
+from ogive.model import explaining, judging, metrics, predicting, text
 from ogive.read.cells import spell
 from ogive.read.table import Table
 
@@ -52,46 +51,30 @@ def _ticks(low: float, span: float) -> list[tuple[float, str]]:
 
 
 def _plots(model: "Model", rows: metrics.Outcomes) -> list[Plot]:
-    diagonal = [[0, 1], [0, 1]]
     if model.classes is None:
-        fitted = rows.scores[:, 0]
+        fitted, misses = rows.scores[:, 0], rows.truth - rows.scores[:, 0]
         ends = [fitted.min(), fitted.max()]
+        titles = "Actual against predicted", "Residuals"
+        axes = ("predicted", "actual"), ("predicted", "actual minus predicted")
         return [
-            _plot(
-                "Actual against predicted",
-                ("predicted", "actual"),
-                "cloud",
-                [fitted, rows.truth],
-                [ends, ends],
-            ),
-            _plot(
-                "Residuals",
-                ("predicted", "actual minus predicted"),
-                "cloud",
-                [fitted, rows.truth - fitted],
-                [ends, [0, 0]],
-            ),
+            _plot(titles[0], axes[0], "cloud", [fitted, rows.truth], [ends, ends]),
+            _plot(titles[1], axes[1], "cloud", [fitted, misses], [ends, [0, 0]]),
         ]
-    axes = ("stated probability", "observed share")
-    plots = [_plot("Calibration", axes, "steps", metrics.calibration(rows)[:2], diagonal)]
-    title, scores, positive = "ROC", rows.scores[:, 0], rows.truth == 1
-    if len(model.classes) > 2:
-        logs = log_probabilities(rows.scores)
-        title, scores = "ROC of confidence in a right answer", logs.max(axis=1)
-        positive = logs.argmax(axis=1) == rows.truth
-    if model.target.labels and positive.any() and not positive.all():
-        axes = ("false positive rate", "true positive rate")
-        plots.insert(
-            0, _plot(title, axes, "line", metrics.roc(scores, positive, rows.weights), diagonal)
-        )
-    return plots
+    plots, diagonal, (stated, happened) = [], [[0, 1], [0, 1]], rows.claims
+    if model.target.labels and happened.any() and not happened.all():
+        title = "ROC" + " of confidence in a right answer" * (len(model.classes) > 2)
+        curve = metrics.roc(stated, happened == 1, rows.weights)
+        rates = "false positive rate", "true positive rate"
+        plots.append(_plot(title, rates, "line", curve, diagonal))
+    shares = "stated probability", "observed share"
+    return [*plots, _plot("Calibration", shares, "steps", metrics.calibration(rows)[:2], diagonal)]
 
 
 def _mistakes(model: "Model", table: Table, rows: metrics.Outcomes) -> list[list[Any]]:
     """The rows that the model got most wrong, with the columns that matter most to it."""
     shown: dict[str, Any] = {"predicted": rows.scores[:, 0]}
     if model.target.labels:
-        logs, truth = log_probabilities(rows.scores), rows.truth.astype(np.intp)
+        logs, truth = rows.logs, rows.truth.astype(np.intp)
         own = np.where(truth < 0, -np.inf, logs[np.arange(len(truth)), truth])
         badness = np.where(metrics.choose(rows.scores) == truth, 0, -own)
         shown = {
@@ -100,7 +83,7 @@ def _mistakes(model: "Model", table: Table, rows: metrics.Outcomes) -> list[list
         }
     else:
         if model.classes is not None:
-            shown["predicted"] = np.exp(log_probabilities(rows.scores)[:, 1])
+            shown["predicted"] = rows.claims[0]
         badness = np.abs(shown["predicted"] - rows.truth)
     worst = np.argsort(-badness, stable=True)[: min(_MISTAKES, np.count_nonzero(badness))]
     effects = np.abs(model.coef).max(axis=1) * model.spreads
@@ -108,16 +91,11 @@ def _mistakes(model: "Model", table: Table, rows: metrics.Outcomes) -> list[list
     names = [model.encoder.names[j] for j in np.argsort(sizes, stable=True)[:_COLUMNS]]
     names = [*predicting.id_columns(model, table), *names]
     part = table.take(worst)
-
-    marked = {column.name: (column, coef) for column, coef in words.text_columns(model)}
+    marked = _marked_texts(model, part, rows.scores[worst]) if model.encoder.has_text else {}
 
     def cells(name: str) -> list[Any]:
         if name in marked:
-            column, coef = marked[name]
-            scores = rows.scores[worst]  # words are coloured by their pull to the predicted class
-            signs = np.where((scores[:, 0] < 0) & (model.loss == "logistic"), -1, 1)
-            own = zip(scores.argmax(axis=1), signs, column.parse(part).to_pylist(), strict=True)
-            return [words.highlighted(column, coef[:, k] * s, t or "", _TEXT) for k, s, t in own]
+            return marked[name]
         texts = map(spell, part[name].to_pylist())
         return [cell if len(cell) <= _CELL else cell[:_CELL] + "…" for cell in texts]
 
@@ -132,6 +110,21 @@ def _mistakes(model: "Model", table: Table, rows: metrics.Outcomes) -> list[list
         for row in zip(*columns, strict=True)
     )
     return [["data row", "actual", *shown, *names], *body]
+
+
+def _marked_texts(model: "Model", table: Table, scores: np.ndarray) -> dict[str, list[Any]]:
+    """Words are coloured by their pull to the predicted class."""
+    from ogive.model import words
+
+    signs = np.where((scores[:, 0] < 0) & (model.loss == "logistic"), -1, 1)
+    marked = {}
+    for column, coef in words.text_columns(model):
+        rows = zip(scores.argmax(axis=1), signs, column.parse(table).to_pylist(), strict=True)
+        marked[column.name] = [
+            words.highlighted(column, coef[:, k] * sign, cell or "", _TEXT)
+            for k, sign, cell in rows
+        ]
+    return marked
 
 
 @cache
@@ -159,8 +152,8 @@ def notebook_card(model: "Model") -> str:
 
 
 def report_page(model: "Model", table: Table) -> str:
-    table, rows = predicting.outcomes(model, table)
-    scores = model.measure(rows)
+    table, rows = judging.outcomes(model, table)
+    scores = judging.metrics_of(model, judging.sums_of(model, rows))
     return _template("report.html").render(
         _about(model, _WEIGHTS),
         origin=table.origin.replace("\\", "/").rpartition("/")[2],
@@ -169,6 +162,6 @@ def report_page(model: "Model", table: Table) -> str:
         confusion=text.confusion_rows(model, scores),
         plots=_plots(model, rows),
         mistakes=_mistakes(model, table, rows),
-        top_words=words.top_word_rows(model, _TOP_WORDS),
+        top_words=explaining.top_word_rows(model, _TOP_WORDS),
         faults=table.notes.fault_lines(),
     )

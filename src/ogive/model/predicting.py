@@ -1,20 +1,49 @@
-"""From scores to the predictions that users get, and to rows that can be judged."""
+"""From scores to the predictions that users get."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ogive.core.loss import probabilities
-from ogive.encode.roles import ROW_ID
-from ogive.encode.target import UNKNOWN, Target
+from ogive.encode.column import ROW_ID
+from ogive.encode.target import Target
 from ogive.errors import InputError
-from ogive.model.metrics import Outcomes, choose
-from ogive.read.numbers import row_weights
-from ogive.read.table import Table, unique_names
+from ogive.model.metrics import choose, probabilities
+from ogive.read.table import Notes, Table, unique_names
+from ogive.sources.parts import Parts
 
 if TYPE_CHECKING:
     from ogive.model.model import Model
+
+Names = Sequence[str] | None
+Columns = dict[str, Any]  # NumPy's or Arrow's
+
+_SCORES_AT_ONCE = 1 << 23
+
+
+def in_runs(
+    model: "Model", task: Callable[[Table], Any], rows: Table | Parts
+) -> Iterable[tuple[Any, Notes]]:
+    """`task` on each run of rows in turn. With many classes, all scores would not fit in memory."""
+    runs = partial(_runs, task, _SCORES_AT_ONCE // len(model.intercept))
+    if isinstance(rows, Table):
+        return runs(rows)
+    return chain.from_iterable(rows.map(runs).results(list))
+
+
+def _runs(task: Callable[[Table], Any], length: int, table: Table) -> Iterator[tuple[Any, Notes]]:
+    for start in range(0, len(table) or 1, length):
+        run = table.slice(start, start + length) if len(table) > length else table
+        yield task(run), table.notes.handed_over()
+
+
+def joined(results: Iterable[tuple[Any, Notes]]) -> list[Any]:
+    """The results of `in_runs`, after one warning for each kind of fault."""
+    values, notes = zip(*results, strict=True)
+    sum(notes, Notes()).warn()
+    return list(values)
 
 
 def check_threshold(target: Target, threshold: float | None) -> None:
@@ -29,7 +58,7 @@ def decide(target: Target, scores: np.ndarray, threshold: float | None) -> np.nd
     return scores[:, 0] if target.classes is None else target.classes[choose(scores, threshold)]
 
 
-def id_columns(model: "Model", table: Table, keep: Sequence[str] | None = None) -> dict[str, Any]:
+def id_columns(model: "Model", table: Table, keep: Names = None) -> Columns:
     """The columns to carry along: those named, or else the row ids."""
     if keep is None:
         keep = [
@@ -38,19 +67,15 @@ def id_columns(model: "Model", table: Table, keep: Sequence[str] | None = None) 
     return {name: table[name] for name in table.find([keep] if isinstance(keep, str) else keep)}
 
 
-def beside(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+def beside(ours: Columns, theirs: Columns) -> Columns:
     """The user's columns, then ours. Where names clash, the user's is numbered."""
     names = unique_names([*ours, *theirs])[len(ours) :]
     return dict(zip(names, theirs.values(), strict=True)) | ours
 
 
 def prediction_columns(
-    model: "Model",
-    table: Table,
-    threshold: float | None,
-    top: int | None,
-    keep: Sequence[str] | None,
-) -> dict[str, Any]:
+    model: "Model", table: Table, threshold: float | None, top: int | None, keep: Names
+) -> Columns:
     if top is not None and (top < 1 or model.classes is None):
         raise InputError("top is a number of classes from 1 up, for a model that has classes")
     scores = model.scores(table)
@@ -60,46 +85,10 @@ def prediction_columns(
         if top is None:
             columns |= {f"p_{label}": shares[:, k] for k, label in enumerate(model.target.names)}
         else:
-            for rank, codes in enumerate(np.argsort(-shares, stable=True)[:, :top].T, 1):
+            rows = np.arange(len(shares))
+            for rank in range(1, 1 + min(top, len(model.classes))):
+                codes = shares.argmax(axis=1)
                 columns[f"class_{rank}"] = model.classes[codes]
-                columns[f"probability_{rank}"] = shares[np.arange(len(codes)), codes]
+                columns[f"probability_{rank}"] = shares[rows, codes]
+                shares[rows, codes] = -1
     return beside(columns, id_columns(model, table, keep))
-
-
-def outcomes(model: "Model", table: Table, whole: bool = True) -> tuple[Table, Outcomes]:
-    """The rows that have a target and a weight, with their scores. A batch is not `whole`."""
-    target = model.target
-    truth = target.encode(target.parse(table))
-    weighted = model.weight and table.lookup(model.weight)
-    weights = row_weights(table, weighted) if weighted else np.ones(len(table))
-    if len(gaps := np.flatnonzero(np.isnan(truth))):
-        table.notes.fault(
-            "rows with no target, left out", len(gaps), table.cell(target.name, gaps[0])
-        )
-    if len(kept := np.flatnonzero(~np.isnan(truth) & (weights > 0))) < len(table):
-        table, truth, weights = table.take(kept), truth[kept], weights[kept]
-    if not len(table):
-        if whole:
-            raise no_rows(target, table.origin)
-        return table, Outcomes(np.empty((0, 1)), truth, weights)
-    if target.classes is not None:
-        _check_labels(target, table, truth, whole)
-    return table, Outcomes(model.scores(table), truth, weights)
-
-
-def no_rows(target: Target, origin: str) -> InputError:
-    return InputError(f"no row of {origin} has a value of {target.name!r} to judge by")
-
-
-def _check_labels(target: Target, table: Table, truth: np.ndarray, whole: bool) -> None:
-    odd = np.flatnonzero(truth == UNKNOWN if target.labels else (truth < 0) | (truth > 1))
-    if not len(odd):
-        return
-    first = table.cell(target.name, odd[0])
-    if target.loss == "logistic" or (whole and len(odd) > len(truth) / 2):
-        raise InputError(
-            f"the target {target.name!r} has {first}, but the model knows it as "
-            + target.reading.partition(", fitted")[0]
-        )
-    what = "rows of a class not seen in training, counted as mistakes and left out of the log loss"
-    table.notes.fault(what, len(odd), first)

@@ -136,7 +136,7 @@ def _report_shares(table: Table, name: str, values: np.ndarray) -> None:
     rows = np.flatnonzero(bare & (np.abs(values) > 0))
     if len(rows) and np.abs(values[rows]).max() <= 1:
         what = f"cells of {name!r} with no % sign, read as percentages and not as shares of 1"
-        table.notes.fault(what, len(rows), table.cell(name, rows[0]))
+        table.fault(what, name, rows)
 
 
 def are_bare(cells: arrow.Array) -> bool:

@@ -128,9 +128,15 @@ class Table:
         columns = {name: arrow.take(column, rows) for name, column in self.columns.items()}
         return replace(self, columns=columns, positions=self.row_numbers()[rows])
 
-    def head(self, size: int) -> "Table":
-        columns = {name: column[:size] for name, column in self.columns.items()}
-        return replace(self, columns=columns, positions=self.row_numbers()[:size])
+    def slice(self, start: int, end: int) -> "Table":
+        columns = {name: column[start:end] for name, column in self.columns.items()}
+        places = range(len(self)) if self.positions is None else self.positions
+        return replace(self, columns=columns, positions=places[start:end])
+
+    def fault(self, what: str, name: str, rows: np.ndarray) -> None:
+        """Note any rows whose cell in this column is not used as it stands."""
+        if len(rows):
+            self.notes.fault(what, len(rows), self.cell(name, rows[0]))
 
     def cell(self, name: str, row: Any) -> str:
         """Words that lead a user to one cell."""

@@ -70,7 +70,7 @@ def _without_foot(table: Table) -> Table:
         else:
             table.notes.remark("empty rows at the end are left out")
         end -= 1
-    return table.head(end)
+    return table.slice(0, end)
 
 
 def _is_summary(table: Table, row: Row, end: int) -> bool:
@@ -127,7 +127,7 @@ def _sums_found(table: Table, rows: np.ndarray, least: int) -> int:
     for name, reading in islice(readings, 3):
         with suppress(InputError):
             if len(rows) == 1 and len(table) > 1000:  # spare the parsing: a sum tops its parts
-                some = parse_numbers(table.head(1000), name, reading.unit).values
+                some = parse_numbers(table.slice(0, 1000), name, reading.unit).values
                 if (np.abs(some) > max(map(abs, reading.values.values()))).any():
                     continue
             values = np.nan_to_num(parse_numbers(table, name, reading.unit).values)

@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ogive.core.block import Block
+if TYPE_CHECKING:
+    from ogive.core.block import Block
 
-Task = Callable[[Block], Any]
+
+Task = Callable[["Block"], Any]
 Merge = Callable[[Any, Any], Any]
 
 
@@ -22,13 +24,13 @@ def add(total: Any, part: Any) -> Any:
 class Source(ABC):
     n_columns: int
     n_dense: int
-    resident: Block | None = None
+    resident: "Block | None" = None
     """All rows as one block, for methods that walk rows or columns; None if not in memory."""
     longest_row = float("inf")
     """No row of X is longer than this."""
 
     @property
-    def undivided(self) -> Block | None:
+    def undivided(self) -> "Block | None":
         """The same, if need be with a design on a device, which gives products and no elements."""
         return self.resident
 
@@ -41,7 +43,7 @@ class Source(ABC):
         """
 
     @abstractmethod
-    def derive(self, change: Callable[[Block], Block]) -> "Source":
+    def derive(self, change: Callable[["Block"], "Block"]) -> "Source":
         """The source of `change(block)`."""
 
     @abstractmethod
@@ -61,5 +63,5 @@ class Source(ABC):
         return self.reduce(task, merge)
 
 
-def _on_sample(every: int, task: Task, block: Block) -> Any:
+def _on_sample(every: int, task: Task, block: "Block") -> Any:
     return task(block.sample(every))

@@ -9,16 +9,18 @@ from contextlib import closing, contextmanager
 from functools import partial, reduce
 from itertools import compress
 from operator import itemgetter, methodcaller
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from ogive.core.block import Block
 from ogive.core.parallel import serial_blas, thread_count, threads
 from ogive.errors import InputError, OgiveError
 from ogive.sources.base import Merge, add
 from ogive.sources.disk import Streamed
 from ogive.sources.parts import Parts, Step, through
 from ogive.sources.spill import Spill
+
+if TYPE_CHECKING:
+    from ogive.core.block import Block
 
 FAN_IN = 8  # results merged by one task, and the most that come back
 _INLINE_BYTES = 2**14  # a larger job is sent once to each worker, not once with each task
@@ -105,7 +107,7 @@ class Scattered(Parts):
     def __len__(self) -> int:
         return len(self._futures)
 
-    def thin(self, every: int) -> Callable[[Block], Block]:
+    def thin(self, every: int) -> Callable[["Block"], "Block"]:
         return methodcaller("sample", every)
 
     def toll(self, n_numbers: float) -> float:

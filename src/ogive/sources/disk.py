@@ -5,15 +5,17 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial, reduce
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ogive.core.block import Block
 from ogive.core.memory import give_back, mind_budget
 from ogive.core.parallel import map_lazily, serial_blas
 from ogive.progress import Progress
 from ogive.sources.base import Merge, add
 from ogive.sources.parts import Parts, Step, through
 from ogive.sources.spill import Spill, Stored
+
+if TYPE_CHECKING:
+    from ogive.core.block import Block
 
 Counted = tuple[Any, int]
 """A part, and the number of input rows that it came from."""
@@ -87,14 +89,14 @@ class Streamed(Parts):
     def __len__(self) -> int:
         return sum(1 for _ in self._items())
 
-    def thin(self, every: int) -> Callable[[Block], Block]:
+    def thin(self, every: int) -> Callable[["Block"], "Block"]:
         return partial(_run_of_rows, every)
 
     def toll(self, n_numbers: float) -> float:
         return _READ_COST * n_numbers
 
 
-def _run_of_rows(every: int, block: Block) -> Block:
+def _run_of_rows(every: int, block: "Block") -> "Block":
     """Scattered rows would touch every page. Blocks are many, so runs still cover the input."""
     length = -(-block.design.n_rows // every)
     start = (block.design.n_rows - length) // 2

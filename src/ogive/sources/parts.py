@@ -5,10 +5,12 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from ogive.core.block import Block
 from ogive.sources.base import Merge, Source, Task, add
+
+if TYPE_CHECKING:
+    from ogive.core.block import Block
 
 Step = Callable[[Any], Any]
 
@@ -52,7 +54,7 @@ class Parts(ABC):
         return self
 
     @abstractmethod
-    def thin(self, every: int) -> Callable[[Block], Block]:
+    def thin(self, every: int) -> Callable[["Block"], "Block"]:
         """The step that takes one row in `every` of a block, at the least cost here."""
 
     @abstractmethod
@@ -107,7 +109,7 @@ class PartedSource(Source):
     def estimate(self, task: Task, every: int, *, outputs: int = 1, size: int = 0) -> Any:
         return self._thinned(every).reduce(task)
 
-    def derive(self, change: Callable[[Block], Block]) -> "PartedSource":
+    def derive(self, change: Callable[["Block"], "Block"]) -> "PartedSource":
         return PartedSource(self.blocks.map(change), self.counts, self._share)
 
     def sample(self, every: int) -> "PartedSource":
@@ -120,15 +122,15 @@ class PartedSource(Source):
         return PartedSource(blocks, self.counts, self._share / every)
 
 
-def _shape(block: Block) -> tuple[int, int]:
+def _shape(block: "Block") -> tuple[int, int]:
     return block.design.n_columns, block.design.n_dense
 
 
-def _compact(block: Block) -> tuple[Block, None]:
+def _compact(block: "Block") -> tuple["Block", None]:
     return copy.deepcopy(block), None
 
 
-def _unless_empty(task: Task, block: Block) -> list[Any]:
+def _unless_empty(task: Task, block: "Block") -> list[Any]:
     return [task(block)] if block.design.n_rows else []
 
 
