@@ -13,6 +13,7 @@ import text_reference as reference
 from ogive.core.parallel import threads
 from ogive.encode.text import Analyzer, Census, ColumnStatistics, Weighting, count_and_learn
 from ogive.encode.text import documents as documents_module
+from ogive.encode.text.recipe import Recipe
 from ogive.encode.text.tables import Tokens
 from ogive.errors import InputError
 
@@ -47,7 +48,6 @@ def test_threads_and_blocks_change_nothing(monkeypatch):
             assert same(encoder.count(column), counts)
         assert same(recounted, counts)
         assert same(again.state()[1].values(), encoder.state()[1].values())
-    assert same(encoder.count_one(texts[1]), encoder.count(texts[1:2]))
 
 
 def test_censuses_of_batches_merge_to_the_whole():
@@ -157,28 +157,26 @@ def test_a_document_past_the_limit_is_refused(monkeypatch):
 def test_features_are_located_in_the_text_as_it_was_written():
     text = "  Cafe\u0301, ﬁn\u00adal 电影 ½"
     encoder, _ = count_and_learn([Analyzer(punctuation=False), Analyzer("char", (3, 3))], [text])
-    found = encoder.locate(text)
-    spans = {
-        name: text[a:b] for name, (_, a, b) in zip(encoder.names(found[:, 0]), found, strict=True)
-    }
+    spans = dict(reference.located(encoder, text))
     assert spans["café"] == "Cafe\u0301"
     assert spans["café final"] == "Cafe\u0301, ﬁn\u00adal"
     assert spans["电影"] == "电影"
     assert spans["1"] == spans["2"] == "½"
     assert spans["char:afé"] == "afe\u0301"
-    assert encoder.locate("").shape == (0, 3)
+    assert not reference.located(encoder, "")
 
 
 @pytest.mark.parametrize("classes", [2, 5])
-@pytest.mark.parametrize("scale", ["idf", "log_count_ratio"])
-def test_statistics_of_a_fold_know_nothing_of_other_rows(classes, scale):
+@pytest.mark.parametrize("weighting_name", ["tfidf", "nb"])
+def test_statistics_of_a_fold_know_nothing_of_other_rows(classes, weighting_name):
     """Weights are repeated rows, weight 0 is no row, and batches add up."""
     texts, rng = np.array(corpus(120), object), np.random.default_rng(1)
     labels, weights = rng.integers(classes, size=120), rng.integers(3, size=120)
 
     def values(encoder, statistics):
-        weighting = Weighting("sublinear", getattr(statistics, scale)(), encoder.part_ends)
-        rows = reference.named(encoder, weighting.apply(encoder.count(texts)))
+        factors = Recipe(weighting=weighting_name).factors(statistics)
+        weighting = Weighting("sublinear", factors, encoder.part_ends)
+        rows = reference.named(encoder, weighting.apply(encoder.count(texts), float))
         return [{name: value for name, value in row.items() if abs(value) > 1e-9} for row in rows]
 
     encoder, counts = count_and_learn(BOTH, texts)

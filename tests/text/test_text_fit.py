@@ -34,6 +34,33 @@ def test_text_is_learned_saved_and_predicted_alike_by_every_path(classes, tmp_pa
     np.testing.assert_allclose(singly, batch, atol=1e-12)
 
 
+def test_a_lone_surrogate_is_read_alike_alone_and_among_others():
+    rows = reviews()
+    rows["text"] += np.where(rows.label == "good", " ?", "")
+    model, text = ogive.fit(rows, "label", alpha=0.01), "word1 \ud83d word2"
+    assert model.predict_proba([text])[0] == pytest.approx(model.predict_proba([text] * 2)[0])
+
+
+@pytest.mark.parametrize(("word", "sizes"), [("película", "3-5"), ("영화", "2-5")])
+def test_pairs_of_syllables_count_and_pairs_of_letters_do_not(word, sizes):
+    data = {"text": [f"{word} {word}", word] * 3, "y": [0, 1] * 3}
+    assert f"characters {sizes}" in repr(ogive.fit(data, "y", text="text", alpha=1))
+
+
+def test_scores_and_explanations_by_blocks_are_those_of_the_whole_design(monkeypatch):
+    rows = reviews(400, ("bad", "good", "odd"))
+    rows = rows.assign(
+        size=np.arange(400) % 7 / 2, title=rows.text[::-1].to_numpy(), kind=[*"ab"] * 200
+    )
+    model = ogive.fit(rows, "label", text=["text", "title"], alpha=0.01)
+    singly = [model.explain(rows[at : at + 1])["title words"].item() for at in (0, 200, 399)]
+    monkeypatch.setattr("ogive.encode.text.documents.BLOCK_BYTES", 5000)
+    design = model.encoder.design(model.encoder.read(model.read(rows)))
+    expected = design.scores(model.coef, model.intercept)
+    np.testing.assert_allclose(model.decision_function(rows), expected, atol=1e-9)
+    assert model.explain(rows)["title words"][[0, 200, 399]].tolist() == singly
+
+
 def test_empty_documents_predict_from_the_other_columns():
     rows = reviews()
     rows["size"] = np.arange(len(rows)) % 7 / 2
@@ -90,7 +117,7 @@ def test_words_explain_classes_and_predictions_and_stay_text_in_the_report(tmp_p
     text = "word1 <script> Superb!"
     assert model.explain([text])["text words"][0].startswith("superb +")
     ((column, coef),) = words.text_columns(model)
-    total = sum(word.part for word in words.word_parts(column, coef[:, 0], text))
+    total = words.word_parts(column, coef, [text], np.zeros(1, int))[1].sum()
     assert total + model.intercept[0] == pytest.approx(model.decision_function([text])[0], abs=1e-5)
     model.write_report({"text": [text, None], "label": ["bad", "good"]}, tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()

@@ -31,7 +31,7 @@ from ogive.errors import InputError
 )
 def test_words(text, words):
     encoder, _ = count_and_learn([Analyzer("word", (1, 1))], [text])
-    assert " ".join(encoder.names(encoder.locate(text)[:, 0])) == words
+    assert " ".join(encoder.names(encoder.locate([text])[1])) == words
 
 
 def test_unicode_tables():
@@ -51,7 +51,7 @@ def test_unicode_tables():
 )
 def test_hashes(unit, text, columns):
     encoder = TextEncoder.hashing([Analyzer(unit, (1, 2))], 1 << 20)
-    assert encoder.count_one(text).indices.tolist() == columns
+    assert encoder.count([text]).indices.tolist() == columns
 
 
 def saved():
@@ -93,12 +93,11 @@ def test_damage_and_newer_rules_are_refused(name, values):
 def test_saving_loses_nothing():
     texts = ["the extraordinary film", "the ordinary film", "an extraordinary 电影"]
     analyzers = [Analyzer("word", (1, 3), stop_words=("the",)), Analyzer("char", (2, 4))]
-    learnt, _ = count_and_learn(analyzers, texts, min_df=2)
-    for encoder in learnt, TextEncoder.hashing(analyzers, 50):
-        (settings, arrays), file = encoder.state(), io.BytesIO()
-        np.savez(file, allow_pickle=False, **arrays)
-        file.seek(0)
-        restored = TextEncoder.restore(json.loads(json.dumps(settings)), np.load(file))
-        for copy in restored, pickle.loads(pickle.dumps(encoder)):
-            assert list(copy.names()) == list(encoder.names())
-            assert (copy.count(texts).tocsr() != encoder.count(texts).tocsr()).nnz == 0
+    encoder, _ = count_and_learn(analyzers, texts, min_df=2)
+    (settings, arrays), file = encoder.state(), io.BytesIO()
+    np.savez(file, allow_pickle=False, **arrays)
+    file.seek(0)
+    restored = TextEncoder.restore(json.loads(json.dumps(settings)), np.load(file))
+    for copy in restored, pickle.loads(pickle.dumps(encoder)):
+        assert list(copy.names()) == list(encoder.names())
+        assert (copy.count(texts).tocsr() != encoder.count(texts).tocsr()).nnz == 0

@@ -66,7 +66,7 @@ def test_counts_match_the_reference(analyzer):
     everything = [reference.features(document, analyzer) for document in test]
     expected = [{name: n for name, n in row.items() if name in known} for row in everything]
     assert reference.named(encoder, encoder.count(test)) == expected
-    assert [reference.named(encoder, encoder.count_one(d))[0] for d in test[:40]] == expected[:40]
+    assert reference.named(encoder, encoder.count(test[:40])) == expected[:40]
     for buckets in 3, 1 << 20:
         hashed = TextEncoder.hashing([analyzer], buckets).count(test, sort=True)
         assert hashed.tocsr().has_canonical_format
@@ -79,10 +79,10 @@ def test_located_words_are_the_words():
     texts = [text for text in documents(3, 150) if not set(text) & set("½ﷺ")]
     encoder, counts = count_and_learn([Analyzer("word", (1, 2))], texts)
     for text, row in zip(texts, counts.tocsr(), strict=True):
-        found = encoder.locate(text)
-        assert np.array_equal(np.bincount(found[:, 0], minlength=encoder.width), row.toarray()[0])
-        for name, (_, start, end) in zip(encoder.names(found[:, 0]), found, strict=True):
-            assert name.replace(" ", "") in "".join(reference.words(text[start:end]))
+        columns = encoder.locate([text])[1]
+        assert np.array_equal(np.bincount(columns, minlength=encoder.width), row.toarray()[0])
+        for name, written in reference.located(encoder, text):
+            assert name.replace(" ", "") in "".join(reference.words(written))
 
 
 def test_bytes_that_are_not_utf8_still_give_text():

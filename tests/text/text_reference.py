@@ -5,6 +5,8 @@ import unicodedata as ucd
 from collections import Counter
 from itertools import pairwise
 
+from ogive.encode.text.unicode import origins
+
 UNSPACED = re.compile(
     "(CJK|IDEOGRAPHIC|HIRAGANA|BOPOMOFO|YI|THAI|LAO|KHMER|MYANMAR|(NEW )?TAI|JAVANESE|BALINESE) "
     "|KATAKANA"
@@ -65,6 +67,14 @@ def features(text, analyzer):
     if analyzer.unit == "char" and pieces:
         pieces = [" ".join(pieces)]
     return Counter(gram for piece in pieces for gram in ngrams(f" {piece} ", *analyzer.ngram_range))
+
+
+def located(encoder, text):
+    """Each occurrence of a feature, as (name, the text that it was written as)."""
+    _, columns, firsts, lasts = encoder.locate([text])
+    starts, ends = origins(text)
+    spans = zip(encoder.names(columns), starts[firsts], ends[lasts - 1], strict=True)
+    return [(name, text[start:end]) for name, start, end in spans]
 
 
 def named(encoder, rows):

@@ -59,6 +59,10 @@ class Column:
         """Encode rows that the column has not learned from."""
         return self.encode(self.parse(table))
 
+    def scores(self, table: Table, coef: np.ndarray) -> np.ndarray:
+        """The sparse features of `read` times their weights."""
+        return self.read(table).sparse @ coef
+
     def encode_cell(self, cell: Any) -> Terms | None:
         """(feature, value) pairs for one Python value, or None to leave it to `read`."""
         return None

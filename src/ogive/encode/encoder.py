@@ -73,7 +73,6 @@ class Encoder:
 
     def design(self, blocks: list[Block]) -> "Design":
         from ogive.core.design import Design
-        from ogive.core.storage import pack
         from ogive.encode.text.rows import Rows
 
         dense = [part for block in blocks for part in block.dense]
@@ -84,7 +83,7 @@ class Encoder:
 
             sparse = [hstack([part.tocsr() for part in sparse], "csr")]
         elif sparse and isinstance(rows := sparse[0], Rows):
-            sparse = [pack(rows.indptr[:-1], rows.indptr[1:], *rows[1:])]
+            sparse = [rows.packed()]
         return Design.of(
             dense=np.array(dense, np.float64).T if dense else None,
             sparse=sparse[0] if sparse else None,
@@ -93,14 +92,17 @@ class Encoder:
         )
 
     def scores(self, table: Table, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
-        """Only sparse features need a design, whose kernels take longer to load than the rest."""
-        blocks = self.read(table)
-        if any(block.sparse is not None for block in blocks):
-            return self.design(blocks).scores(coef, intercept)
+        """As the design would give them, but its kernels take longer to load than the rest."""
+        table.find(self.names)
+        blocks = _each(lambda c: Block() if c.shape[1] else c.read(table), self.used, table)
         dense = [part for block in blocks for part in block.dense]
         start = len(dense)
         scores = np.reshape(dense, (start, len(table))).T @ coef[:start]
         scores += intercept
+        for column in self.used:
+            if width := column.shape[1]:
+                scores += column.scores(table, coef[start : start + width])
+                start += width
         for block, column in zip(blocks, self.used, strict=True):
             for codes, count in zip(block.codes, column.shape[2], strict=True):
                 weights = coef.take(start + codes, axis=0)

@@ -114,7 +114,7 @@ class BagOfWords(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
                     encoder = TextEncoder.hashing(analyzers, self.hash_buckets)
                 else:
                     encoder, order = TextEncoder.of_terms(analyzers, self._terms())
-                counts = encoder.count(documents, self._float_type(), sort=True)
+                counts = encoder.count(documents, sort=True)
             self.weighting_ = self._fit_weighting(encoder, counts, y)
             self.encoder_, self._order = encoder, order
             self._columns: dict[str, int] = {}
@@ -125,7 +125,7 @@ class BagOfWords(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         check_is_fitted(self)
         documents = self._documents(X)
         with threads(self.n_jobs):
-            return self._finish(self.encoder_.count(documents, self._float_type(), sort=True))
+            return self._finish(self.encoder_.count(documents, sort=True))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The n-gram of each column."""
@@ -205,7 +205,7 @@ class BagOfWords(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
             for limit in (self.min_df, self.max_df)
         )
         limits: dict[str, Any] = {"min_df": low, "max_df": high, "max_features": self.max_features}
-        learnt = count_and_learn(analyzers, documents, self._float_type(), sort=True, **limits)
+        learnt = count_and_learn(analyzers, documents, sort=True, **limits)
         if not learnt[0].width:
             raise InputError(
                 "the vocabulary is empty: the documents hold no n-gram that stop_words, min_df "
@@ -227,7 +227,7 @@ class BagOfWords(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
     def _fit_weighting(self, encoder: TextEncoder, counts: Rows, y: Any) -> Weighting:
         scales: Any = ()
         if self.weighting == "tfidf":
-            scales = ColumnStatistics.of(counts).idf(unseen=True)
+            scales = ColumnStatistics.of(counts).idf()
         elif self.weighting == "nb":
             scales = ColumnStatistics.of(counts, *_classes(y)).log_count_ratio()
         normalised = self.norm == "l2" or (self.norm == "auto" and len(scales) > 0)
@@ -235,11 +235,9 @@ class BagOfWords(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         term = "sublinear" if sublinear else _TERMS[self.weighting]
         return Weighting(term, scales, encoder.part_ends if normalised else ())
 
-    def _float_type(self) -> type:
-        return np.float32 if np.dtype(self.dtype) == np.float32 else np.float64
-
     def _finish(self, counts: Rows) -> Any:
-        matrix = self.weighting_.apply(counts, out=counts.data).tocsr()
+        dtype = np.float32 if np.dtype(self.dtype) == np.float32 else np.float64
+        matrix = self.weighting_.apply(counts, dtype).tocsr()
         matrix.has_canonical_format = True
         if self._order is not None:
             matrix = matrix[:, self._order].sorted_indices()

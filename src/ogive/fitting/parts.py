@@ -181,7 +181,7 @@ def _count(texts: list[Text], target: Target, last_lot: float, part: Parsed) -> 
     if last_lot >= 0 and part.lots is not None:
         weights.append((part.lots > last_lot) * (1.0 if part.weights is None else part.weights))
     for text in texts:
-        counts = values[text.name] = text.counter.count(values[text.name], np.float32)
+        counts = values[text.name] = text.counter.count(values[text.name])
         statistics.append([text.statistics(counts, target, truth, own) for own in weights])
     n_stored = sum(len(values[text.name].data) for text in texts)
     return part._replace(values=values), [n_stored, statistics]

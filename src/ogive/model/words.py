@@ -1,13 +1,17 @@
 """The words that a model relies on: for each class, and in one document."""
 
-from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ogive.encode.text import Analyzer, TextEncoder
+from ogive.core.parallel import map_ordered
+from ogive.encode.text import Analyzer, Rows
 from ogive.encode.text.column import Text
+from ogive.encode.text.documents import Block, blocks, height
+from ogive.encode.text.tables import Tokens, TokenTable
+from ogive.encode.text.unicode import origins
 from ogive.errors import InputError
 from ogive.read.table import Table
 
@@ -15,13 +19,7 @@ if TYPE_CHECKING:
     from ogive.model.model import Model
 
 _NAMED = 5  # words, for one prediction
-_WORDS = TextEncoder.hashing([Analyzer("word", (1, 1))], 1)  # only its places are used
-
-
-class Word(NamedTuple):
-    start: int
-    end: int
-    part: float  # of the score
+_WORDS = Analyzer("word", (1, 1))
 
 
 def text_columns(model: "Model") -> Iterator[tuple[Text, np.ndarray]]:
@@ -63,50 +61,69 @@ def top_word_rows(model: "Model", top: int) -> list[list[str]]:
     return [["column", "class", "top words"], *([*key, " | ".join(w)] for key, w in lists.items())]
 
 
-def word_parts(column: Text, weights: np.ndarray, document: str | None) -> list[Word]:
-    """Each n-gram's part of the score, shared equally among the words that it touches."""
-    if not document:
-        return []
-    _, starts, ends = _WORDS.locate(document).T
-    features, firsts, lasts = column.counter.locate(document).T
-    if not (len(starts) and len(features)):
-        return []
-    counts = column.counter.count_one(document, np.float32)
-    each = column.weighting.apply(counts).data / counts.data * weights[counts.indices]
-    order = np.argsort(counts.indices)
-    parts = each[order[np.searchsorted(counts.indices, features, sorter=order)]]
-    low = np.minimum(np.searchsorted(ends, firsts, "right"), len(starts) - 1)
-    high = np.maximum(np.searchsorted(starts, lasts), low + 1)
-    rises, falls = (np.bincount(at, parts / (high - low), len(starts) + 1) for at in (low, high))
-    return list(map(Word, starts.tolist(), ends.tolist(), np.cumsum(rises - falls).tolist()))
+def word_parts(
+    column: Text, coef: np.ndarray, block: Block, outputs: np.ndarray
+) -> tuple[Tokens, np.ndarray]:
+    """The words, and their parts of each row's score in `outputs`. An n-gram's part is shared
+    equally among the words that it touches."""
+    rows, features, firsts, lasts = column.counter.locate(block)
+    entries, entry, counts = np.unique(
+        rows << 32 | features, return_inverse=True, return_counts=True
+    )
+    indptr, indices = (
+        np.searchsorted(entries, np.arange(len(outputs) + 1) << 32),
+        entries.astype("i4"),
+    )
+    values = column.weighting.apply(Rows(indptr, indices, counts.astype("i4"), len(coef))).data
+    parts = (values / counts * coef[indices, outputs[entries >> 32]])[entry]
+
+    words = _WORDS.tokens(block)
+    words = words.only(words.starts < words.ends)
+    opened, closed = (np.bincount(at, minlength=words.text.size).cumsum() for at in words[1:3])
+    low, high = closed[firsts], opened[lasts - 1]
+    shares = parts / np.maximum(high - low, 1)
+    rises, falls = (np.bincount(at, shares, len(words.starts) + 1) for at in (low, high))
+    return words, np.cumsum(rises - falls)[:-1]
 
 
 def words_behind(model: "Model", table: Table, outputs: np.ndarray) -> dict[str, np.ndarray]:
     """For each text column and row, the words that move the score of `outputs` most."""
-
-    def named(column: Text, weights: np.ndarray, document: str) -> str:
-        totals: dict[str, float] = Counter()  # type: ignore[assignment]
-        for start, end, part in word_parts(column, weights, document):
-            totals[document[start:end].casefold()] += part
-        largest = sorted(totals, key=lambda word: -abs(totals[word]))[:_NAMED]
-        return ", ".join(f"{word} {totals[word]:+.2g}" for word in largest)
-
     found = {}
     for column, coef in text_columns(model):
-        rows = zip(outputs, column.parse(table).to_pylist(), strict=True)
-        cells = [named(column, coef[:, output], document) for output, document in rows]
-        found[f"{column.name} words"] = np.array(cells, object)
+        column.counter.index()
+        pieces = blocks(column.parse(table))
+        own = np.split(outputs, np.cumsum([*map(height, pieces[:-1])], dtype=int))
+        tasks = [(column, coef, *pair) for pair in zip(pieces, own, strict=True)]
+        cells = map_ordered(lambda task: _largest(*word_parts(*task)), tasks)
+        found[f"{column.name} words"] = np.array([cell for some in cells for cell in some], object)
     return found
+
+
+def _largest(words: Tokens, parts: np.ndarray) -> list[str]:
+    """For each document, its distinct words with the largest parts."""
+    table = TokenTable()
+    keys = words.rows() << 32 | table.find(words, grow=True)
+    keys, firsts, entry = np.unique(keys, return_index=True, return_inverse=True)
+    rows, totals = keys >> 32, np.bincount(entry, parts).round(10)  # so that ties are exact
+    order = np.lexsort((firsts, -np.abs(totals), rows))
+    is_named = np.arange(len(rows)) - np.searchsorted(rows, rows) < _NAMED
+    order = order[is_named & (totals[order] != 0)]
+    names = table.strings(keys[order].astype(np.int32))
+    cells = list(map("{} {:+.2g}".format, names, totals[order].tolist()))
+    ends = np.searchsorted(rows[order], np.arange(len(words.bounds))).tolist()
+    return [", ".join(cells[first:last]) for first, last in pairwise(ends)]
 
 
 def highlighted(
     column: Text, weights: np.ndarray, document: str, length: int
 ) -> list[tuple[str, float]]:
     """The first `length` characters in pieces, each with its part as a share of the largest."""
-    words = word_parts(column, weights, document)
-    largest, pieces, at = max((abs(word.part) for word in words), default=0) or 1, [], 0
-    for start, end, part in words:
-        if at <= start and end <= length and abs(part) > 0.1 * largest:
-            pieces += [(document[at:start], 0.0), (document[start:end], part / largest)]
+    words, parts = word_parts(column, weights[:, None], [document], np.zeros(1, int))
+    starts, ends = origins(document)
+    shares, pieces, at = parts / (np.abs(parts).max(initial=0) or 1), [], 0
+    for word in np.flatnonzero((np.abs(shares) > 0.1) & (ends[words.ends - 1] <= length)):
+        start, end = starts[words.starts[word]], ends[words.ends[word] - 1]
+        if at <= start:
+            pieces += [(document[at:start], 0.0), (document[start:end], float(shares[word]))]
             at = end
     return [*pieces, (document[at:length] + "…" * (len(document) > length), 0.0)]

@@ -8,13 +8,14 @@ import numpy as np
 
 from ogive.core.memory import give_back_after
 from ogive.core.parallel import map_ordered, thread_count
-from ogive.encode.text.documents import Block, blocks
+from ogive.encode.text.documents import Block, blocks, height
 from ogive.encode.text.encoder import TextEncoder
-from ogive.encode.text.rows import Rows, stack, tally
+from ogive.encode.text.rows import Rows, Tally, stack
+from ogive.encode.text.tables import MOST_IDS
 from ogive.encode.text.tokens import Analyzer
 from ogive.encode.text.vocabulary import Ngrams, Vocabulary, positions
 from ogive.kernels.jit import frozen
-from ogive.kernels.text.rows import LEVEL_BITS, add_frequencies, pack_levels
+from ogive.kernels.text.rows import add_frequencies
 
 
 class Census:
@@ -26,7 +27,7 @@ class Census:
 
     def __init__(self, analyzer: Analyzer) -> None:
         self.analyzer, self.ngrams = analyzer, Ngrams.empty(analyzer)
-        self.frequencies = [np.zeros(0, np.int64) for _ in self.ngrams.levels]
+        self.frequencies = [np.zeros(0) for _ in self.ngrams.levels]
 
     @classmethod
     def of(cls, analyzer: Analyzer, documents: Any, repeats: np.ndarray | None = None) -> "Census":
@@ -42,7 +43,7 @@ class Census:
         """Add a later batch's census. Returns, for each level, what its ids are here."""
         maps = self.ngrams.absorb(other.ngrams)
         for level, (table, ids) in enumerate(zip(self.ngrams.levels, maps, strict=True)):
-            merged = np.zeros(table.size, np.int64)
+            merged = np.zeros(table.size)
             merged[ids] = other.frequencies[level]
             merged[: self.frequencies[level].size] += self.frequencies[level]
             self.frequencies[level] = merged
@@ -86,33 +87,25 @@ class Census:
         levels = np.split(rarity, np.cumsum([level.size for level in self.frequencies[:-1]]))
         return [np.argsort(own, kind="stable")[: np.count_nonzero(own < 255)] for own in levels]
 
-    def _scan(self, pieces: Sequence[Block]) -> list[Rows]:
-        """Take an empty census. Returns counts, with a column for each id, level after level."""
+    def _scan(self, run: Sequence[Block], repeats: np.ndarray) -> list[Rows]:
+        """Take an empty census. Returns counts in which levels take turns, since all still grow."""
         low, high = self.analyzer.ngram_range
-        levels = np.arange(high, dtype=np.int64)
-        layout = np.array([levels << LEVEL_BITS, (levels >= low - 1) << LEVEL_BITS])
-        counts = []
-        for block in pieces:
-            tokens = self.analyzer.tokens(block)
+        layout = np.array([[level, MOST_IDS * (level >= low - 1), high] for level in range(high)])
+        counts, tally, layout = [], Tally(), layout.T.copy()
+        for block in run:
+            tokens, pieces = self.analyzer.pieces(block)
             ids = self.ngrams.ids(tokens, grow=True)
-            width = sum(table.size for table in self.ngrams.levels)
-            counts.append(tally(ids, tokens.bounds, layout, width))
-        offsets = np.cumsum([0, *(table.size for table in self.ngrams.levels)])
-        frequencies = np.zeros(offsets[-1], np.uint32)
-        for rows in counts:
-            pack_levels(rows.indices, offsets, frequencies)
-        self.frequencies = np.split(frequencies.astype(np.int64), offsets[1:-1])
-        return counts
-
-    def _recount(self, counts: list[Rows], repeats: np.ndarray) -> np.ndarray:
-        """Count the scanned rows by the first of `repeats`. Returns those that are left."""
-        ends = np.cumsum([level.size for level in self.frequencies])
-        sums = np.zeros(ends[-1])
+            width = high * max(table.size for table in self.ngrams.levels)
+            rows = tally(ids, tokens.bounds, pieces, layout, width)
+            counts.append(Rows(rows.indptr, rows.indices.copy(), rows.data.copy(), width))
+        self.ngrams.drop_indexes()
+        sums = np.zeros(width)
         for rows in counts:
             own, repeats = frozen(repeats[: rows.height]), repeats[rows.height :]
             add_frequencies(*rows[:2], np.arange(rows.height), own, sums)
-        self.frequencies = np.split(sums.astype(np.int64), ends[:-1])
-        return repeats
+        for level, table in enumerate(self.ngrams.levels):
+            self.frequencies[level] = sums[level::high][: table.size].copy()
+        return counts
 
 
 def _take(
@@ -122,16 +115,15 @@ def _take(
     runs = min(thread_count(), len(pieces))
     censuses = [Census(analyzer) for _ in range(runs)]
     edges = [len(pieces) * run // runs for run in range(runs + 1)]
-    counts = map_ordered(
-        lambda run: censuses[run]._scan(pieces[edges[run] : edges[run + 1]]), range(runs)
-    )
-    if repeats is not None:
-        for run in range(runs):
-            repeats = censuses[run]._recount(counts[run], repeats)
+    starts = np.cumsum([0, *map(height, pieces)])
+    times = np.ones(starts[-1]) if repeats is None else repeats
+
+    def scan(run: int) -> list[Rows]:
+        return censuses[run]._scan(pieces[edges[run] : edges[run + 1]], times[starts[edges[run]] :])
+
+    counts = map_ordered(scan, range(runs))
     census = censuses.pop(0)
     maps: list[list[Any]] = [[slice(table.size) for table in census.ngrams.levels]]
-    for later in range(runs - 1):
-        censuses[later].ngrams.drop_indexes()
     give_back_after(size := sum(rows.indices.nbytes for run in counts for rows in run))
     while censuses:
         maps.append(census.merge(censuses.pop(0)))
@@ -150,7 +142,11 @@ def _learn_part(
     columns = list(map(positions, chosen, sizes, firsts))
 
     def final_columns(run: list[Any]) -> np.ndarray:
-        return np.concatenate([own[ids] for own, ids in zip(columns, run, strict=True)])
+        final = np.empty((max(sizes), len(sizes)), np.int32)
+        for level, ids in enumerate(run):
+            own = columns[level][ids]
+            final[: own.size, level] = own
+        return final.ravel()
 
     tasks: list[Callable[[], Any]] = [partial(census._vocabulary, chosen)]  # beside the rest
     for run, final in zip(counts, map_ordered(final_columns, maps), strict=True):
@@ -162,7 +158,6 @@ def _learn_part(
 def count_and_learn(
     analyzers: Sequence[Analyzer],
     documents: Any,
-    dtype: Any = np.float64,
     *,
     sort: bool = False,
     min_df: float = 1,
@@ -178,4 +173,4 @@ def count_and_learn(
     ]
     vocabularies, counts = zip(*parts, strict=True)
     give_back_after(sum(rows.indices.nbytes for part in counts for rows in part))
-    return TextEncoder(vocabularies), stack(list(zip(*counts, strict=True)), dtype, sort)
+    return TextEncoder(vocabularies), stack(list(zip(*counts, strict=True)), sort)

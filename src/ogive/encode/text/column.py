@@ -1,7 +1,9 @@
 """Free text as a column of a table: weighted counts of n-grams, at a fixed length in each row."""
 
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -13,12 +15,13 @@ from ogive.encode.column import Block, Column, Ignored, Terms
 from ogive.encode.kinds import sample
 from ogive.encode.target import Target
 from ogive.encode.text.census import Census, count_and_learn
-from ogive.encode.text.documents import is_missing
+from ogive.encode.text.documents import Utf8, height, is_missing
 from ogive.encode.text.encoder import TextEncoder
 from ogive.encode.text.recipe import TERMS, Recipe
 from ogive.encode.text.rows import Rows
 from ogive.encode.text.weighting import ColumnStatistics, Weighting
 from ogive.errors import InputError
+from ogive.kernels.sparse import add_scores
 from ogive.read import arrow
 from ogive.read.cells import MISSING
 from ogive.read.table import Table
@@ -34,7 +37,7 @@ def repeats(weights: np.ndarray | None, size: int) -> np.ndarray:
 
 @dataclass
 class Text(Column):
-    """`freeze` settles the n-grams and leaves their counts unweighted. To finish, add up the
+    """`freeze` settles the n-grams, which `counter` counts. Before it can `encode`, add up the
     `statistics` of each batch's counts, and pass them to `weighted`."""
 
     role = "text"
@@ -84,7 +87,7 @@ class Text(Column):
         recipe = self.recipe.for_rows(times.sum())
         give_back_after(values.nbytes)  # what reading them took
         counter, counts = count_and_learn(
-            recipe.analyzers, values, np.float32, min_df=recipe.min_df or 1,
+            recipe.analyzers, values, min_df=recipe.min_df or 1,
             repeats=None if weights is None else times,
         )  # fmt: skip
         return self._with(recipe, counter), Block(sparse=counts)
@@ -112,24 +115,49 @@ class Text(Column):
         recipe = self.recipe.for_loss(target.loss)
         return replace(self, recipe=recipe, factors=recipe.factors(statistics))
 
+    def _weighting(self, factors: np.ndarray, ends: Any) -> Weighting:
+        term = TERMS[str(self.recipe.weighting)]
+        return Weighting(term, factors, ends, self.recipe.text_scale or 1)
+
     @cached_property
     def weighting(self) -> Weighting:
-        if not self.factors.size:
-            return Weighting()
-        term, length = TERMS[str(self.recipe.weighting)], self.recipe.text_scale or 1
-        return Weighting(term, self.factors, self.counter.part_ends, length)
+        return self._weighting(self.factors, self.counter.part_ends)
+
+    @cached_property
+    def _parts(self) -> list[tuple[int, Weighting]]:
+        """The first column of the words and of the characters, and the weighting of each alone."""
+        spans = pairwise([0, *self.counter.part_ends.tolist()])
+        return [(a, self._weighting(self.factors[a:b], [b - a])) for a, b in spans]
+
+    def _weighted_parts(self, block: Any) -> Iterator[tuple[int, Rows]]:
+        for (first, own), counts in zip(self._parts, self.counter.count_block(block), strict=True):
+            yield first, own.apply(counts)
 
     def encode(self, values: arrow.Array) -> Block:
-        counts = self.counter.count(values, np.float32)
-        return Block(sparse=self.weighting.apply(counts, counts.data))
+        return Block(sparse=self.weighting.apply(self.counter.count(values)))
+
+    def scores(self, table: Table, coef: np.ndarray) -> np.ndarray:
+        """`read(table)` times `coef`, a block at a time: the whole matrix is never made."""
+
+        def of_block(block: Any) -> np.ndarray:
+            scores = np.zeros((height(block), coef.shape[1]))
+            for first, rows in self._weighted_parts(block):
+                add_scores(rows.packed(), coef[first:], scores)
+            return scores
+
+        coef = np.require(coef, np.float64, ["C", "W"])
+        return np.concatenate(self.counter.map_blocks(of_block, self.parse(table)))
 
     def encode_cell(self, cell: Any) -> Terms | None:
         if not isinstance(cell, str):
             return [] if is_missing(cell) else None
         if len(cell) <= _LONGEST_GAP and cell.lower() in _GAPS:
             return []
-        row = self.weighting.apply(self.counter.count_one(cell, np.float32))
-        return row.indices, row.data
+        data = cell.encode(errors="replace")  # as in a table, which cannot hold a lone surrogate
+        block = Utf8(np.frombuffer(data, np.uint8), np.array([0, len(data)]))
+        parts = list(self._weighted_parts(block))
+        features = np.concatenate([first + row.indices for first, row in parts])
+        return features, np.concatenate([row.data for _, row in parts])
 
     @property
     def shape(self) -> tuple[int, int, list[int]]:

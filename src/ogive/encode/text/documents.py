@@ -30,6 +30,10 @@ class Utf8(NamedTuple):
 Block = Utf8 | list[str] | list[list[str]]
 
 
+def height(block: Block) -> int:
+    return block.bounds.size - 1 if isinstance(block, Utf8) else len(block)
+
+
 def cuts(ends: np.ndarray, step: float) -> list[tuple[int, int]]:
     """Ranges of rows of about `step` each, given the running size at each row's end."""
     inner = np.searchsorted(ends, np.arange(step, ends[-1:].sum(), step), "right")

@@ -1,16 +1,15 @@
 """Documents to counts, by fixed columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from ogive.core.parallel import map_ordered
-from ogive.encode.text.documents import Block, Utf8, blocks
-from ogive.encode.text.rows import Rows, stack, tally
+from ogive.encode.text.documents import Block, blocks
+from ogive.encode.text.rows import Rows, Tally, stack
 from ogive.encode.text.tokens import Analyzer
-from ogive.encode.text.unicode import origins
 from ogive.encode.text.vocabulary import Buckets, Vocabulary
 from ogive.errors import InputError
 
@@ -25,7 +24,7 @@ class TextEncoder:
         self.parts = tuple(parts)
         self.part_ends = np.cumsum([part.width for part in parts])
         self.width = int(self.part_ends[-1])
-        self._layouts = [part.layout for part in parts]
+        self._layouts, self._tally = [part.layout for part in parts], Tally()
 
     @classmethod
     def hashing(cls, analyzers: Sequence[Analyzer], buckets: int) -> "TextEncoder":
@@ -58,32 +57,28 @@ class TextEncoder:
             parts.append(Vocabulary(part.analyzer, part.ngrams.subset(chosen), [*map(len, chosen)]))
         return TextEncoder(parts)
 
-    def count(self, documents: Any, dtype: Any = np.float64, *, sort: bool = False) -> Rows:
+    def count(self, documents: Any, *, sort: bool = False) -> Rows:
         """A row of counts for each document. Unknown n-grams are left out."""
-        pieces = blocks(documents, tokenised=self.parts[0].analyzer.unit == "given")
+        return stack(self.map_blocks(self.count_block, documents), sort)
+
+    def map_blocks(self, task: Callable[[Block], Any], documents: Any) -> list[Any]:
+        self.index()
+        tokenised = self.parts[0].analyzer.unit == "given"
+        return map_ordered(task, blocks(documents, tokenised=tokenised))
+
+    def index(self) -> None:
+        """Build the hash indexes once, before every thread would."""
         for part in self.parts:
             for table in part.ngrams.levels if isinstance(part, Vocabulary) else ():
-                table.index()  # once, not in every thread
-        return stack(map_ordered(self.count_block, pieces), dtype, sort)
+                table.index()
 
     def count_block(self, block: Block) -> list[Rows]:
-        """Each part's counts, as 32-bit integers."""
+        """Each part's counts."""
         counts = []
         for part, layout in zip(self.parts, self._layouts, strict=True):
-            tokens = part.analyzer.tokens(block)
-            counts.append(tally(part.ids(tokens), tokens.bounds, layout, part.width))
+            tokens, pieces = part.analyzer.pieces(block)
+            counts.append(self._tally(part.ids(tokens), tokens.bounds, pieces, layout, part.width))
         return counts
-
-    def count_one(self, document: str, dtype: Any = np.float64) -> Rows:
-        """`count([document])` with no threads and few arrays, for one short string at a time."""
-        data = document.encode("utf-8", "surrogatepass")
-        parts = self.count_block(Utf8(np.frombuffer(data, np.uint8), np.array([0, len(data)])))
-        indptr, indices, counts, width = parts[0]
-        for part in parts[1:]:
-            indptr = indptr + part.indptr
-            indices = np.concatenate((indices, part.indices + width))
-            counts, width = np.concatenate((counts, part.data)), width + part.width
-        return Rows(indptr, indices, counts.astype(dtype), width)
 
     def names(self, columns: Any = None) -> np.ndarray:
         """The readable names of the given columns, or of all."""
@@ -96,24 +91,25 @@ class TextEncoder:
             names[here] = CHARACTER_PREFIX + found if marked else found
         return names
 
-    def locate(self, document: str) -> np.ndarray:
-        """A row (column, start, end) for each occurrence of a feature: at document[start:end]."""
+    def locate(self, block: Block) -> list[np.ndarray]:
+        """Each occurrence of a feature: its row, its column, and its span of normalised bytes."""
         found = []
         for part, layout, end in zip(self.parts, self._layouts, self.part_ends, strict=True):
-            tokens = part.analyzer.tokens([document])
-            ids, (starts, ends) = part.ids(tokens), origins(document, part.analyzer.lowercase)
-            level, first = np.nonzero((ids >= 0) & (ids < layout[1, :, None]))
-            columns = ids[level, first] + layout[0, level] + (end - part.width)
-            spans = starts[tokens.starts[first]], ends[tokens.ends[first + level] - 1]
-            found.append(np.column_stack([columns, *spans]))
-        return np.concatenate(found)
+            tokens = part.analyzer.tokens(block)
+            rows = tokens.rows()
+            for level, ids in enumerate(part.ids(tokens)):
+                at = np.flatnonzero((ids >= 0) & (ids < layout[1, level]))
+                columns = ids[at] + layout[0, level] + (end - part.width)
+                found.append((rows[at], columns, tokens.starts[at], tokens.ends[at + level]))
+        return [np.concatenate(field) for field in zip(*found, strict=True)]
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """All there is to save: settings that JSON can hold, and flat arrays of integers."""
+        """All there is to save of vocabularies: settings that JSON can hold, and integer arrays."""
         analyzers = [asdict(part.analyzer) for part in self.parts]
         arrays = {
             f"{number}.{name}": array
             for number, part in enumerate(self.parts)
+            if isinstance(part, Vocabulary)
             for name, array in part.arrays()
         }
         return {"rules": RULES_VERSION, "analyzers": analyzers}, arrays
@@ -125,14 +121,11 @@ class TextEncoder:
         """The inverse of `state`."""
         if settings["rules"] != RULES_VERSION:
             raise InputError("this model reads text by the rules of a newer ogive: upgrade ogive")
-        parts: list[Vocabulary | Buckets] = []
+        parts = []
         for number, fields in enumerate(settings["analyzers"]):
             analyzer, prefix = Analyzer(**fields), f"{number}."
             own = {
                 key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)
             }
-            if "buckets" in own:
-                parts.append(Buckets(analyzer, own["buckets"][0]))
-            else:
-                parts.append(Vocabulary.restore(analyzer, own))
+            parts.append(Vocabulary.restore(analyzer, own))
         return cls(parts)

@@ -25,6 +25,7 @@ _LONG_DOCUMENT = 600  # bytes; shorter ones have too few words to go by those al
 _LONG_WORD = 5.2  # bytes; English has 4.4, and longer words are made of parts that recur
 _MANY_ROWS = 2000  # from here on, an n-gram that only one row has is not worth its room
 _LETTERS = re.compile(rb"[A-Za-z\x80-\xff]+")
+_SYLLABLE = re.compile(rb"[\xe0-\xef]")  # starts a character of three bytes, as in Asian scripts
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Recipe:
     min_df: float | None = None
     text_scale: float | None = None  # the length of a row's words, and of its characters
     max_features: int | None = None
+    least_chars: int = 2  # the shortest run of characters
 
     def __post_init__(self) -> None:
         for name in ("ngrams", "char_ngrams"):
@@ -57,13 +59,16 @@ class Recipe:
             check_number(self.text_scale, "text_scale", 1e-6, 1e6)
 
     def for_documents(self, sample: Sequence[bytes]) -> "Recipe":
-        """With the n-grams settled. Characters cost five times the work, so they must help."""
+        """With the n-grams settled. Characters cost several times the work, so they must help."""
         filled = list(filter(None, sample))
         words = [word for document in filled for word in _LETTERS.findall(document[:400])]
         are_long = sum(map(len, filled)) > _LONG_DOCUMENT * len(filled)
         are_plain = sum(map(len, words)) < _LONG_WORD * len(words)
         words_do = are_long and are_plain and self.ngrams != 0
-        return self.given(ngrams=2, char_ngrams=0 if words_do else 5)
+        recipe = self.given(ngrams=2, char_ngrams=0 if words_do else 5)
+        # Two letters say little, and two syllables much.
+        has_syllables = 2 * len(_SYLLABLE.findall(b"".join(words))) > len(words)
+        return replace(recipe, least_chars=2 if has_syllables else 3)
 
     def for_rows(self, count: float) -> "Recipe":
         return self.given(min_df=2 if count >= _MANY_ROWS else 1)
@@ -78,8 +83,9 @@ class Recipe:
     @property
     def analyzers(self) -> list[Analyzer]:
         words = [Analyzer("word", (1, self.ngrams))] if self.ngrams else []
-        longest = self.char_ngrams
-        return words + ([Analyzer("char", (min(2, longest), longest))] if longest else [])
+        if not (longest := self.char_ngrams):
+            return words
+        return [*words, Analyzer("char_wb", (min(self.least_chars, longest), longest))]
 
     @property
     def uses_labels(self) -> bool:
@@ -87,11 +93,10 @@ class Recipe:
 
     def factors(self, statistics: ColumnStatistics) -> np.ndarray:
         """What each n-gram's count is multiplied by: 0 if too few of the counted rows have it."""
-        factors = (statistics.frequencies.sum(axis=0) > (self.min_df or 1) - 1e-6).astype(
-            np.float64
-        )
+        is_common = statistics.frequencies.sum(axis=0) > (self.min_df or 1) - 1e-6
+        factors = is_common.astype(np.float64)
         if self.weighting in ("tfidf", "tfidf-nb"):
-            factors *= statistics.idf(unseen=True)
+            factors *= statistics.idf()
         if self.uses_labels and len(statistics.totals) > 1:
             evidence = np.abs(statistics.log_count_ratio())
             # The root gives each weight a prior variance in proportion to its evidence.

@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ogive.encode.text.documents import Utf8
 from ogive.errors import TooLargeError
+from ogive.kernels.jit import frozen
 from ogive.kernels.text import tables as kernels
-from ogive.kernels.text.rows import LEVEL_BITS
 
+MOST_IDS = (1 << 27) - 1  # so that the columns of 16 lengths of n-gram have 31 bits
 PADDING = 8  # bytes after the last token, so that kernels may load eight at a time
 
 
@@ -23,6 +25,10 @@ class Tokens(NamedTuple):
     def only(self, keep: np.ndarray) -> "Tokens":
         bounds = np.append(0, np.cumsum(keep))[self.bounds]
         return Tokens(self.text, self.starts[keep], self.ends[keep], bounds)
+
+    def rows(self) -> np.ndarray:
+        """The document of each token."""
+        return np.repeat(np.arange(self.bounds.size - 1), np.diff(self.bounds))
 
     def fingerprints(self) -> np.ndarray:
         keys = np.empty(self.starts.size, np.int64)
@@ -50,7 +56,8 @@ class _Table:
 
     def index(self) -> np.ndarray:
         if self._slots is None:
-            slots = np.full(2 << self._keys.size.bit_length(), -1, np.int32)
+            bits = self._keys.size.bit_length()  # while the cache holds them, spare slots pay
+            slots = np.full((4 if bits < 18 else 2) << bits, -1, np.int32)
             kernels.fill_slots(self.keys, slots)
             self._slots = slots
         return self._slots
@@ -59,17 +66,17 @@ class _Table:
         self._slots = None
 
     def _make_room(self) -> None:
-        if self.size >= (1 << LEVEL_BITS) - 1:
+        if self.size >= MOST_IDS:
             raise TooLargeError(f"over {self.size:,} distinct n-grams of one length: use hashing")
         bits = max(self.size.bit_length() + (2 if self.size < 1 << 21 else 1), 13)
         self._keys, self._slots = _extended(self._keys, self.size, (1 << bits) - 1), None
 
-    def _find(self, kernel: Callable[..., Any], size: int, grow: bool, *inputs: Any) -> None:
-        done, scratch = 0, np.empty((4, kernels.BATCH), np.int64)
+    def _find(self, kernel: Callable[..., Any], ids: np.ndarray, grow: bool, *inputs: Any) -> None:
+        done, scratch = 0, np.empty(2 * kernels.BATCH, np.int64)
         while True:
-            state = *self._storage(), self.index(), self._keys, scratch
+            state = *self._storage(), ids, self.index(), self._keys, scratch
             self.size, done = kernel(*inputs, *state, self.size, done, grow)
-            if done == size:
+            if done == ids.size:
                 return
             self._make_room()
 
@@ -90,7 +97,7 @@ class PairTable(_Table):
 
     def find(self, firsts: np.ndarray, lasts: np.ndarray, ids: np.ndarray, grow: bool) -> None:
         """Fill `ids` for each (firsts[i], lasts[i]), with -1 for a pair that is not here."""
-        self._find(kernels.find_pairs, ids.size, grow, firsts, lasts, ids)
+        self._find(kernels.find_pairs, ids, grow, firsts, lasts)
 
 
 class TokenTable(_Table):
@@ -107,6 +114,9 @@ class TokenTable(_Table):
     def tokens(self) -> Tokens:
         edges = self._offsets[: self.size + 1].astype(np.int32)
         return Tokens(self._store, edges[:-1], edges[1:], np.array([0, self.size]))
+
+    def utf8(self) -> Utf8:
+        return Utf8(frozen(self._store), self._offsets[: self.size + 1])
 
     def arrays(self, ids: Any = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         """The chosen tokens' bytes, end to end, and their lengths."""
@@ -125,7 +135,7 @@ class TokenTable(_Table):
         ids = np.empty(tokens.starts.size, np.int32) if ids is None else ids
         if grow:
             self._reserve(tokens.text.size)
-        self._find(kernels.find_tokens, ids.size, grow, *tokens[:3], tokens.fingerprints(), ids)
+        self._find(kernels.find_tokens, ids, grow, *tokens[:3], tokens.fingerprints())
         return ids
 
     def _reserve(self, extra: int) -> None:

@@ -8,16 +8,19 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from ogive.core.memory import require_bytes
 from ogive.encode.text.documents import Block, Utf8
-from ogive.encode.text.tables import Tokens, TokenTable
+from ogive.encode.text.rows import Pieces
+from ogive.encode.text.tables import PADDING, Tokens, TokenTable
 from ogive.encode.text.unicode import MAX_BYTES, TOO_LONG, normalise
 from ogive.errors import InputError
 from ogive.kernels.text.normalise import LETTER, PUNCTUATION
-from ogive.kernels.text.rows import LEVEL_BITS
 from ogive.kernels.text.split import split_characters, split_words
 
 Unit = Literal["word", "char", "char_wb", "given"]
-MAX_NGRAM = 1 << 31 - LEVEL_BITS
+MAX_NGRAM = 16
+
+_WORDS_RECUR = 4096  # bytes of text, from which on it pays to spell each word only once
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,18 @@ class Analyzer:
 
     def tokens(self, block: Block) -> Tokens:
         tokens = self._split(block)
+        size = tokens.starts.size * 8 * (1 + self.ngram_range[1])
+        require_bytes(size, "counting the n-grams of one document")
         return tokens.only(self._stop_table.find(tokens) < 0) if self.stop_words else tokens
+
+    def pieces(self, block: Block) -> tuple[Tokens, Pieces | None]:
+        """The tokens of the documents or, if n-grams stay inside words, of their distinct words."""
+        if self.unit == "char_wb":
+            block = _utf8(block)
+            if _WORDS_RECUR < block.bounds[-1] - block.bounds[0] < MAX_BYTES:
+                words, pieces = _distinct_words(block)
+                return self.tokens(words), pieces
+        return self.tokens(block), None
 
     def term_tokens(self, terms: Sequence[str]) -> Tokens:
         """The tokens of features that a user has named, one document for each."""
@@ -78,8 +92,7 @@ class Analyzer:
     def _split(self, block: Any) -> Tokens:
         if self.unit == "given":
             return _given(block)
-        source = block if isinstance(block, Utf8) else Utf8.of(block)
-        data, kinds, text_bounds = normalise(source, self.lowercase)
+        data, kinds, text_bounds = normalise(_utf8(block), self.lowercase)
         room = int(text_bounds[-1]) * (2 if self.unit == "char_wb" else 1) + text_bounds.size
         starts, ends = np.empty(room, np.int32), np.empty(room, np.int32)
         bounds = np.empty_like(text_bounds)
@@ -93,8 +106,24 @@ class Analyzer:
         return Tokens(data, starts[:size], ends[:size], bounds)
 
 
+def _utf8(block: Any) -> Utf8:
+    return block if isinstance(block, Utf8) else Utf8.of(block)
+
+
+def _distinct_words(block: Utf8) -> tuple[Utf8, Pieces]:
+    """Cut before each space. Normalising never reaches across one, so it can come afterwards."""
+    first, last = block.bounds[[0, -1]]
+    text = np.append(block.data[first:last], np.zeros(PADDING, np.uint8))
+    is_edge = text == 32
+    is_edge[block.bounds - first] = True
+    edges, table = np.flatnonzero(is_edge).astype(np.int32), TokenTable()
+    bounds = np.searchsorted(edges, (block.bounds - first).astype(np.int32))
+    rows = table.find(Tokens(text, edges[:-1], edges[1:], bounds), grow=True)
+    return table.utf8(), Pieces(rows, bounds)
+
+
 def _given(documents: Sequence[list[str]]) -> Tokens:
-    data, edges = Utf8.of([token for tokens in documents for token in (*tokens, "")], padding=8)
+    data, edges = Utf8.of([token for tokens in documents for token in (*tokens, "")], PADDING)
     if data.size > MAX_BYTES:
         raise InputError(TOO_LONG)
     bounds = np.cumsum([0, *(len(tokens) + 1 for tokens in documents)])

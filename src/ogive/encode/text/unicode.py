@@ -56,7 +56,7 @@ def normalise(source: Utf8, lowercase: bool) -> Text:
         room *= 4  # rare: one character can stand for up to 18
 
 
-def origins(document: str, lowercase: bool) -> tuple[np.ndarray, np.ndarray]:
+def origins(document: str, lowercase: bool = True) -> tuple[np.ndarray, np.ndarray]:
     """For each byte of the normalised document, the range of characters that it came from."""
     _, traits, mapping, pool, _ = tables(lowercase)
     source = Utf8.of([document]).data

@@ -114,14 +114,14 @@ class Vocabulary:
 
     @property
     def layout(self) -> np.ndarray:
-        return np.array([np.cumsum(self.kept) - self.kept, self.kept])
+        return np.array([np.cumsum(self.kept) - self.kept, self.kept, [1] * len(self.kept)])
 
     def ids(self, tokens: Tokens) -> np.ndarray:
         return self.ngrams.ids(tokens)
 
     def names(self, columns: np.ndarray) -> np.ndarray:
         names = np.empty(columns.size, object)
-        for level, (first, size) in enumerate(self.layout.T):
+        for level, (first, size, _) in enumerate(self.layout.T):
             here = np.flatnonzero((columns >= first) & (columns < first + size))
             ids, units = columns[here] - first, []
             for table in reversed(self.ngrams.pairs[:level]):
@@ -180,7 +180,9 @@ class Buckets:
     @property
     def layout(self) -> np.ndarray:
         low, high = self.analyzer.ngram_range
-        return np.array([[0] * high, [0] * (low - 1) + [self.width] * (high - low + 1)])
+        return np.array(
+            [[0] * high, [self.width * (n >= low - 1) for n in range(high)], [1] * high]
+        )
 
     def ids(self, tokens: Tokens) -> np.ndarray:
         ids = np.empty((self.analyzer.ngram_range[1], tokens.starts.size), np.int32)
@@ -189,6 +191,3 @@ class Buckets:
 
     def names(self, columns: np.ndarray) -> np.ndarray:
         return np.array([f"#{column}" for column in columns.tolist()], object)
-
-    def arrays(self) -> Iterator[tuple[str, np.ndarray]]:
-        yield "buckets", np.array([self.width])

@@ -23,8 +23,7 @@ _LOGS = np.append(0.0, 1.0 + np.log(np.arange(1, 256)))
 class ColumnStatistics:
     """For each class, the weight of its rows, and of those that hold each column.
 
-    Batches of rows add up. A column that no counted row holds gets the scale 0, so the statistics
-    of a fold give the values that a vocabulary learnt from that fold alone would give.
+    Batches of rows add up.
     """
 
     totals: np.ndarray  # (classes,)
@@ -59,11 +58,9 @@ class ColumnStatistics:
     def __add__(self, other: "ColumnStatistics") -> "ColumnStatistics":
         return ColumnStatistics(self.totals + other.totals, self.frequencies + other.frequencies)
 
-    def idf(self, unseen: bool = False) -> np.ndarray:
-        """1 + log((1 + rows) / (1 + rows with the column)). `unseen` keeps empty columns alive."""
-        holding = self.frequencies.sum(axis=0)
-        scales = 1.0 + np.log((1.0 + self.totals.sum()) / (1.0 + holding))
-        return scales if unseen else scales * (holding > 0)
+    def idf(self) -> np.ndarray:
+        """1 + log((1 + rows) / (1 + rows with the column))."""
+        return 1.0 + np.log((1.0 + self.totals.sum()) / (1.0 + self.frequencies.sum(axis=0)))
 
     def information(self) -> np.ndarray:
         """How far each column's rows are from the classes' shares, as the G statistic.
@@ -106,26 +103,18 @@ class Weighting:
     ) -> None:
         self.term, self.length = term, float(length)
         self.scales, self.part_ends = frozen(scales, np.float64), frozen(part_ends, np.int64)
+        self._rules = _TERMS[term], self.scales, self.part_ends, self.length, _LOGS
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Weighting, (self.term, self.scales, self.part_ends, self.length)
 
-    def apply(self, counts: Rows, out: np.ndarray | None = None) -> Rows:
-        """Rows that share the structure of `counts`. `out` may be `counts.data` itself."""
+    def apply(self, counts: Rows, dtype: Any = np.float32) -> Rows:
+        """Rows that share the structure of `counts`."""
         indptr, indices, data, width = counts
-        values = np.empty_like(data) if out is None else out
-        if self.scales.size not in (0, width) or values.shape != data.shape:
+        if self.scales.size not in (0, width):
             raise InputError("the weighting was made for counts of another shape")
-        rest = (
-            indices,
-            data,
-            _TERMS[self.term],
-            self.scales,
-            self.part_ends,
-            self.length,
-            _LOGS,
-            values,
-        )
+        values = np.empty(data.size, dtype)
+        rest = indices, data, values, *self._rules
         if data.size <= TASK_ENTRIES:
             kernels.weigh(indptr, *rest)
         else:

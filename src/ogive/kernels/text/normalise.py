@@ -1,9 +1,11 @@
 """Unicode compatibility normalisation (NFKC) and case folding of UTF-8, driven by tables."""
 
+from typing import Any
+
 import numpy as np
 from numpy import int64
 
-from ogive.kernels.jit import helper, kernel, uint64
+from ogive.kernels.jit import bare_helper, bare_kernel, uint64
 
 # What a character is to the tokeniser. A mark has no kind of its own: it is just ATTACHED.
 SPACE, PUNCTUATION, APOSTROPHE, LETTER, SYMBOL, UNSPACED, FLAG = range(7)
@@ -17,7 +19,7 @@ CLUSTER = 32  # marks are ordered in runs this long, which keeps time linear in 
 SLACK = 4 * (CLUSTER + 18) + 80  # a held cluster, the longest expansion, and padding for reads
 
 
-@helper
+@bare_helper
 def _encode(point: int) -> tuple[int, int]:
     """UTF-8 bytes, the first lowest, and how many they are."""
     if point < 0x80:
@@ -31,7 +33,7 @@ def _encode(point: int) -> tuple[int, int]:
     return 0xF0 | point >> 18 | (0x80 | point >> 12 & 0x3F) << 8 | tail << 16, 4
 
 
-@helper
+@bare_helper
 def _composite(first: int, second: int, pairs: np.ndarray) -> int:
     """The one character that two compose into, or 0. A pair is three code points of 21 bits."""
     if 0x1100 <= first < 0x1113 and 0x1161 <= second < 0x1176:  # Hangul composes by arithmetic
@@ -46,7 +48,7 @@ def _composite(first: int, second: int, pairs: np.ndarray) -> int:
     return (pairs[low] & 0x1FFFFF) * (pairs[low] >> 21 == wanted)
 
 
-@helper
+@bare_helper
 def _compose(cluster: np.ndarray, size: int, traits: np.ndarray, pairs: np.ndarray) -> int:
     """Put marks in canonical order and compose them, in place. Returns the new size."""
     for at in range(1, size):
@@ -70,25 +72,18 @@ def _compose(cluster: np.ndarray, size: int, traits: np.ndarray, pairs: np.ndarr
     return kept
 
 
-@kernel
+@bare_kernel
 def normalise(
-    source: np.ndarray,
-    bounds: np.ndarray,
-    plain: np.ndarray,
-    traits: np.ndarray,
-    mapping: np.ndarray,
-    pool: np.ndarray,
-    pairs: np.ndarray,
-    cluster: np.ndarray,
-    text: np.ndarray,
-    kinds: np.ndarray,
-    text_bounds: np.ndarray,
-) -> bool:
+    source: np.ndarray, bounds: np.ndarray,
+    plain: np.ndarray, traits: np.ndarray, mapping: np.ndarray, pool: np.ndarray, pairs: np.ndarray,
+    cluster: np.ndarray, text: np.ndarray, kinds: np.ndarray, text_bounds: np.ndarray,
+) -> bool:  # fmt: skip
     """Write each document between two spaces, with each byte's kind. False if `text` is short."""
     out = text_bounds[0] = 0
     for document in range(bounds.size - 1):
         at, end = bounds[document], bounds[document + 1]
-        cluster[0], held, kind = 32, 1, SPACE
+        cluster[0], kind = 32, SPACE
+        held: Any = int64(1)  # for a literal, `_compose` would be compiled a second time
         while at <= end:
             if out + end - at + SLACK > text.size:
                 return False

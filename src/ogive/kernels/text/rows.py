@@ -5,69 +5,58 @@ import math
 import numpy as np
 from numpy import int64
 
-from ogive.kernels.jit import kernel, uint64
-from ogive.kernels.text.tables import ODD
+from ogive.kernels.jit import bare_kernel, uint64
 
-LEVEL_BITS = 27  # while a vocabulary grows, an n-gram's column is (n - 1) << LEVEL_BITS | its id
 COUNT, BINARY, SUBLINEAR = range(3)
+STRIDE = 16  # columns copied at once; arrays have so many to spare
 
 
-@kernel
-def tally(
-    ids: np.ndarray,
-    bounds: np.ndarray,
-    layout: np.ndarray,
-    seen: np.ndarray,
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    counts: np.ndarray,
-) -> int:
-    """Count each document's ids. Id i of a level is column layout[0, level] + i, if i is under
-    layout[1, level]. `seen` is scratch: a hash table of positions in `indices`."""
-    size = cleared = indptr[0] = 0
+@bare_kernel
+def list_columns(
+    ids: np.ndarray, bounds: np.ndarray, layout: np.ndarray, columns: np.ndarray, ends: np.ndarray
+) -> None:
+    """The column of every n-gram, row by row. A level's layout is (offset, limit, step): its id i
+    is column offset + i * step if i is under the limit, and else is left out."""
+    size = ends[0] = 0
     for row in range(bounds.size - 1):
-        begin, first, end = size, bounds[row], bounds[row + 1]
-        slots = 64
-        while slots < min(max(8, 2 * ids.shape[0]) * (end - first), seen.size):
-            slots *= 2
-        for slot in range(cleared, slots):
-            seen[slot] = -1
-        cleared = max(cleared, slots)
         for level in range(ids.shape[0]):
-            offset, limit = layout[0, level], uint64(layout[1, level])
-            if offset > layout[0, max(level - 1, 0)]:  # new columns, so every slot is free again
-                begin = size
-            for token in range(uint64(first), uint64(end if limit else first)):
-                if uint64(int64(ids[level, token])) >= limit:
-                    continue
-                # Write it as new, then count by arithmetic: new or not cannot be predicted.
-                column = offset + ids[level, token]
-                indices[uint64(size)], counts[uint64(size)] = column, 0
-                slot = column * ODD >> 32
-                while True:
-                    slot &= slots - 1
-                    at = int64(seen[uint64(slot)])
-                    at += (size - at) & (at - begin >> 63)  # a slot from before is free
-                    if indices[uint64(at)] == column:
-                        break
-                    slot += 1
-                seen[uint64(slot)] = at
-                counts[uint64(at)] += 1
-                size += at == size
-        indptr[row + 1] = size
+            offset, limit, step = layout[0, level], uint64(layout[1, level]), layout[2, level]
+            for token in range(uint64(bounds[row]), uint64(bounds[row + 1] if limit else 0)):
+                columns[uint64(size)] = offset + ids[level, token] * step
+                size += uint64(int64(ids[level, token])) < limit
+        ends[row + 1] = size
+
+
+@bare_kernel
+def take_rows(columns: np.ndarray, ends: np.ndarray, rows: np.ndarray, taken: np.ndarray) -> None:
+    """The lists of `rows`, end to end. Copying past a short list's end saves a misprediction."""
+    size = 0
+    for row in rows:
+        begin, length = ends[uint64(row)], ends[uint64(row + 1)] - ends[uint64(row)]
+        for done in range(0, max(length, 1), STRIDE):
+            source, target = uint64(begin + done), uint64(size + done)
+            for step in range(STRIDE):
+                taken[target + uint64(step)] = columns[source + uint64(step)]
+        size += length
+
+
+@bare_kernel
+def tally(ends: np.ndarray, columns: np.ndarray, seen: np.ndarray, counts: np.ndarray) -> int:
+    """Keep each row's distinct columns, in place, and count them. `seen` starts and ends as 0."""
+    size = begin = 0
+    for row in range(1, ends.size):
+        for at in range(uint64(begin), uint64(ends[row])):
+            seen[uint64(columns[at])] += 1
+        for at in range(uint64(begin), uint64(ends[row])):
+            column = uint64(columns[at])
+            count, seen[column] = seen[column], 0
+            columns[uint64(size)], counts[uint64(size)] = column, count
+            size += count != 0
+        begin, ends[row] = ends[row], size
     return size
 
 
-@kernel
-def pack_levels(indices: np.ndarray, offsets: np.ndarray, frequencies: np.ndarray) -> None:
-    """Close the gaps between levels, in place, and count each column's documents."""
-    for at in range(indices.size):
-        column = offsets[uint64(indices[at] >> LEVEL_BITS)] + (indices[at] & (1 << LEVEL_BITS) - 1)
-        indices[at] = column
-        frequencies[uint64(column)] += 1
-
-
-@kernel
+@bare_kernel
 def renumber(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, to: np.ndarray) -> int:
     """Column c becomes to[c], or is dropped where that is -1, in place. Returns the size left."""
     size = begin = 0
@@ -80,16 +69,11 @@ def renumber(indptr: np.ndarray, indices: np.ndarray, data: np.ndarray, to: np.n
     return size
 
 
-@kernel
+@bare_kernel
 def place(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    counts: np.ndarray,
-    offset: int,
-    cursors: np.ndarray,
-    all_indices: np.ndarray,
-    all_data: np.ndarray,
-) -> None:
+    indptr: np.ndarray, indices: np.ndarray, counts: np.ndarray, offset: int,
+    cursors: np.ndarray, all_indices: np.ndarray, all_data: np.ndarray,
+) -> None:  # fmt: skip
     """Copy each row to its cursor in a larger matrix, `offset` columns on, and move the cursor."""
     for row in range(cursors.size):
         source, target = uint64(indptr[row]), uint64(cursors[row])
@@ -100,7 +84,7 @@ def place(
         cursors[row] += size
 
 
-@kernel
+@bare_kernel
 def sort_rows(
     indptr: np.ndarray, indices: np.ndarray, counts: np.ndarray, bits: int, scratch: np.ndarray
 ) -> None:
@@ -138,7 +122,7 @@ def sort_rows(
             indices[begin + at], counts[begin + at] = scratch[side, at] >> 32, scratch[side, at]
 
 
-@kernel
+@bare_kernel
 def add_frequencies(
     indptr: np.ndarray, indices: np.ndarray, rows: np.ndarray, weights: np.ndarray, sums: np.ndarray
 ) -> None:
@@ -149,18 +133,11 @@ def add_frequencies(
             sums[uint64(indices[at])] += weight
 
 
-@kernel
+@bare_kernel
 def weigh(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    counts: np.ndarray,
-    term: int,
-    scales: np.ndarray,
-    part_ends: np.ndarray,
-    length: float,
-    logs: np.ndarray,
-    values: np.ndarray,
-) -> None:
+    indptr: np.ndarray, indices: np.ndarray, counts: np.ndarray, values: np.ndarray,
+    term: int, scales: np.ndarray, part_ends: np.ndarray, length: float, logs: np.ndarray,
+) -> None:  # fmt: skip
     """values = term(counts) * scales (if any), at `length` within each of the parts (if any).
 
     A row holds its parts in order. `logs` holds 1 + log(count) for small counts.
@@ -171,9 +148,10 @@ def weigh(
             begin, squares = at, 0.0
             limit = part_ends[part] if part < part_ends.size - 1 else 1 << 31
             while at < end and indices[at] < limit:
-                value = 1.0 if term == BINARY else float(counts[at])
+                count = counts[at]
+                value = 1.0 if term == BINARY else float(count)
                 if term == SUBLINEAR:
-                    value = logs[int64(value)] if value < logs.size else 1.0 + math.log(value)
+                    value = logs[uint64(count)] if count < logs.size else 1.0 + math.log(value)
                 if scales.size:
                     value *= scales[uint64(indices[at])]
                 values[at] = value

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe import numbers
-from numpy import uint8
+from numpy import int64, uint8
 
-from ogive.kernels.jit import kernel, uint64
+from ogive.kernels.jit import bare_kernel, uint64
 from ogive.kernels.text.normalise import APOSTROPHE, ATTACHED, KIND, LETTER, SPACE, TAIL
 from ogive.kernels.text.tables import load
 
@@ -18,16 +18,11 @@ _LOW_BITS = uint64(0x0101010101010101)
 _GATHER = uint64(0x0102040810204080)  # a product with it has each byte's low bit in its top byte
 
 
-@kernel
+@bare_kernel
 def split_words(
-    kinds: np.ndarray,
-    text_bounds: np.ndarray,
-    least: int,
-    edges: np.ndarray,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    bounds: np.ndarray,
-) -> int:
+    kinds: np.ndarray, text_bounds: np.ndarray, least: int, edges: np.ndarray,
+    starts: np.ndarray, ends: np.ndarray, bounds: np.ndarray,
+) -> int:  # fmt: skip
     """Runs of letters, and other characters singly, of kind `least` and up. Returns the count.
 
     A test at each byte would be mispredicted at each word. So a loop that vectorises flags the
@@ -49,7 +44,7 @@ def split_words(
         for first in range(text_bounds[document], end, 64):
             opens = closes = uint64(0)
             for byte in range(8):
-                flags, shift = uint64(load(edges, first + 8 * byte, 8)), uint64(8 * byte)
+                flags, shift = uint64(load(edges, first + 8 * byte, int64(8))), uint64(8 * byte)
                 opens |= (flags & _LOW_BITS) * _GATHER >> uint64(56) << shift
                 closes |= (flags >> uint64(1) & _LOW_BITS) * _GATHER >> uint64(56) << shift
             inside = ~uint64(0) >> uint64(max(first + 64 - end, 0))
@@ -64,15 +59,11 @@ def split_words(
     return opened
 
 
-@kernel
+@bare_kernel
 def split_characters(
-    kinds: np.ndarray,
-    text_bounds: np.ndarray,
-    within_words: bool,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    bounds: np.ndarray,
-) -> int:
+    kinds: np.ndarray, text_bounds: np.ndarray, within_words: bool,
+    starts: np.ndarray, ends: np.ndarray, bounds: np.ndarray,
+) -> int:  # fmt: skip
     """Each character, with one space before, between and after words. Returns the count."""
     count = bounds[0] = 0
     for document in range(text_bounds.size - 1):

@@ -10,21 +10,20 @@ import numpy as np
 from numpy import int64
 
 from ogive.kernels.intrinsics import prefetch
-from ogive.kernels.jit import helper, kernel, uint64
+from ogive.kernels.jit import bare_helper, bare_kernel, uint64
 
 ODD = 0x2545F4914F6CDD1D  # saved hashing models depend on this and on `mix`
-BATCH = 1024  # keys looked up together
-PENDING, PLACES, FLAGS, WANTED = range(4)  # the rows of `scratch`, each BATCH long
+BATCH = 512  # keys whose cache misses overlap
 
 
-@helper
+@bare_helper
 def mix(key: int) -> Any:
     """32 well-stirred bits of a key."""
     stirred = uint64(key) * uint64(ODD)
     return int64((stirred ^ stirred >> uint64(32)) * uint64(ODD) >> uint64(32))
 
 
-@helper
+@bare_helper
 def load(text: np.ndarray, at: int, size: int) -> Any:
     """Up to eight bytes as one number, the first lowest. Text is padded so that eight exist."""
     value = uint64(0)
@@ -33,13 +32,13 @@ def load(text: np.ndarray, at: int, size: int) -> Any:
     return int64(value & ~uint64(0) >> uint64(64 - 8 * min(size, 8)))
 
 
-@helper
+@bare_helper
 def _chain(state: int, value: int) -> Any:
     stirred = (uint64(state) ^ uint64(value)) * uint64(ODD)
     return int64((stirred ^ stirred >> uint64(32)) * uint64(ODD))
 
 
-@kernel
+@bare_kernel
 def fingerprint(text: np.ndarray, starts: np.ndarray, ends: np.ndarray, keys: np.ndarray) -> None:
     """A key for each token: under 8 bytes, its size and bytes; else a hash, made negative."""
     for token in range(starts.size):
@@ -53,7 +52,7 @@ def fingerprint(text: np.ndarray, starts: np.ndarray, ends: np.ndarray, keys: np
             keys[token] = state | -1 << 63
 
 
-@kernel
+@bare_kernel
 def fill_slots(keys: np.ndarray, slots: np.ndarray) -> None:
     """Enter distinct items into empty slots."""
     mask = slots.size - 1
@@ -65,91 +64,51 @@ def fill_slots(keys: np.ndarray, slots: np.ndarray) -> None:
         slots[uint64(slot)] = item
 
 
-@helper
-def _probe(
-    wanted: np.ndarray,
-    ids: np.ndarray,
-    slots: np.ndarray,
-    keys: np.ndarray,
-    grow: bool,
-    scratch: np.ndarray,
-) -> int:
-    """Walk each wanted key to an equal key or a free slot. Lists those to verify or to add.
-
-    All keys take a step together, in loops with no branch to mispredict. So their cache misses
-    overlap, where one key after another would wait for each in turn.
-    """
-    size, mask = wanted.size, slots.size - 1
-    for item in range(size):
-        scratch[PENDING, item], scratch[PLACES, item] = item, mix(wanted[item]) & mask
-        prefetch(slots, scratch[PLACES, item])
-    while size:
-        for step in range(size):
-            at = uint64(scratch[PENDING, step])
-            ids[at] = slots[uint64(scratch[PLACES, at])]
-            prefetch(keys, ids[at])
-        for step in range(size):
-            at = uint64(scratch[PENDING, step])
-            scratch[FLAGS, step] = (ids[at] >= 0) & (keys[uint64(max(ids[at], 0))] != wanted[at])
-        left = 0
-        for step in range(size):
-            at = uint64(scratch[PENDING, step])
-            scratch[PLACES, at] = scratch[PLACES, at] + scratch[FLAGS, step] & mask
-            scratch[PENDING, uint64(left)] = at
-            left += scratch[FLAGS, step]
-        size = left
-    for item in range(wanted.size):
-        scratch[PENDING, uint64(size)] = item
-        size += (wanted[item] < 0) & (ids[item] >= 0) | (ids[item] < 0) & grow
-    return size
+@bare_helper
+def _fetch(wanted: np.ndarray, slots: np.ndarray, keys: np.ndarray, homes: np.ndarray) -> None:
+    """Find each key's first slot, and start loading what a lookup will read there."""
+    for at in range(wanted.size):
+        homes[at] = mix(wanted[at]) & slots.size - 1
+    for at in range(wanted.size):
+        prefetch(slots, homes[at])
+    for at in range(wanted.size):
+        prefetch(keys, slots[uint64(homes[at])])
 
 
-@kernel
+@bare_kernel
 def find_tokens(
-    text: np.ndarray,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    wanted: np.ndarray,
-    ids: np.ndarray,
-    store: np.ndarray,
-    offsets: np.ndarray,
-    slots: np.ndarray,
-    keys: np.ndarray,
-    scratch: np.ndarray,
-    count: int,
-    done: int,
-    grow: bool,
-) -> tuple[int, int]:
+    text: np.ndarray, starts: np.ndarray, ends: np.ndarray, wanted: np.ndarray,
+    store: np.ndarray, offsets: np.ndarray, ids: np.ndarray, slots: np.ndarray, keys: np.ndarray,
+    scratch: np.ndarray, count: int, done: int, grow: bool,
+) -> tuple[int, int]:  # fmt: skip
     """Ids of the tokens from `done` on, until the table is full. Returns `count` and `done`."""
-    mask = slots.size - 1
     for first in range(done, ids.size, BATCH):
-        batch = slice(first, first + BATCH)
-        unsettled = _probe(wanted[batch], ids[batch], slots, keys, grow, scratch)
-        for step in range(unsettled):
-            prefetch(store, offsets[uint64(max(ids[uint64(first + scratch[PENDING, step])], 0))])
-        for step in range(unsettled):
-            token = uint64(first + scratch[PENDING, step])
-            key, start = wanted[token], int64(starts[token])
-            size, slot = ends[token] - start, scratch[PLACES, token - uint64(first)]
+        batch = wanted[first : first + BATCH]
+        _fetch(batch, slots, keys, scratch)
+        for at in range(batch.size):
+            token, key, slot = uint64(first + at), batch[at], scratch[at]
+            start, size = int64(starts[token]), int64(ends[token] - starts[token])
             found = slots[uint64(slot)]
             while found >= 0:
-                if keys[uint64(found)] == key:  # a hash proves nothing: compare the bytes
-                    stored, at = offsets[uint64(found)], 0
+                if keys[uint64(found)] == key:
+                    if key >= 0:
+                        break
+                    stored, byte = offsets[uint64(found)], 0  # a hash proves nothing: compare
                     differs = offsets[uint64(found + 1)] - stored - size
-                    while at < size and not differs:
-                        left = size - at
-                        differs = load(text, start + at, left) ^ load(store, stored + at, left)
-                        at += 8
+                    while byte < size and not differs:
+                        left = size - byte
+                        differs = load(text, start + byte, left) ^ load(store, stored + byte, left)
+                        byte += 8
                     if not differs:
                         break
-                slot = slot + 1 & mask
+                slot = slot + 1 & slots.size - 1
                 found = slots[uint64(slot)]
-            if found < 0 and grow and size:
+            if grow and found < 0 and size:
                 if count == keys.size:
-                    return count, first + scratch[PENDING, step]
+                    return count, first + at
                 stored = offsets[count]
-                for at in range(size):
-                    store[stored + at] = text[start + at]
+                for byte in range(size):
+                    store[stored + byte] = text[start + byte]
                 found = slots[slot] = count
                 keys[count], offsets[count + 1] = key, stored + size
                 count += 1
@@ -157,46 +116,37 @@ def find_tokens(
     return count, ids.size
 
 
-@kernel
+@bare_kernel
 def find_pairs(
-    firsts: np.ndarray,
-    lasts: np.ndarray,
-    ids: np.ndarray,
-    slots: np.ndarray,
-    keys: np.ndarray,
-    scratch: np.ndarray,
-    count: int,
-    done: int,
-    grow: bool,
-) -> tuple[int, int]:
+    firsts: np.ndarray, lasts: np.ndarray, ids: np.ndarray, slots: np.ndarray, keys: np.ndarray,
+    scratch: np.ndarray, count: int, done: int, grow: bool,
+) -> tuple[int, int]:  # fmt: skip
     """As `find_tokens`, for pairs of ids. A pair with a missing half is missing."""
-    mask = slots.size - 1
     for first in range(done, lasts.size, BATCH):
-        wanted = scratch[WANTED, : lasts.size - first]
-        for at in range(wanted.size):
-            wanted[at] = int64(firsts[uint64(first + at)]) << 32 | lasts[uint64(first + at)]
-        for step in range(_probe(wanted, ids[first:], slots, keys, grow, scratch)):
-            at = scratch[PENDING, step]
-            key, slot = wanted[uint64(at)], scratch[PLACES, uint64(at)]
-            if key < 0:
-                continue
-            found = slots[uint64(slot)]  # this batch may have filled it since
-            while found >= 0 and keys[uint64(found)] != key:
-                slot = slot + 1 & mask
+        batch = scratch[BATCH : BATCH + lasts.size - first]
+        for at in range(batch.size):
+            key = int64(firsts[uint64(first + at)]) << 32 | lasts[uint64(first + at)]
+            batch[at] = max(key, -1)
+        _fetch(batch, slots, keys, scratch)
+        for at in range(batch.size):
+            key, slot = batch[at], scratch[at]
+            found = slots[uint64(slot)]
+            while ((found | key) >= 0) & (keys[uint64(max(found, 0))] != key):
+                slot = slot + 1 & slots.size - 1
                 found = slots[uint64(slot)]
-            if found < 0:
+            if grow and found < 0 <= key:
                 if count == keys.size:
                     return count, first + at
                 found = slots[uint64(slot)] = count
                 keys[uint64(count)] = key
                 count += 1
-            ids[uint64(first + at)] = found
+            ids[uint64(first + at)] = found | key >> 63
     for at in range(lasts.size, ids.size):
         ids[at] = -1
     return count, ids.size
 
 
-@kernel
+@bare_kernel
 def hash_ngrams(keys: np.ndarray, buckets: int, ids: np.ndarray) -> None:
     """ids[n - 1, i] = the bucket of the n tokens from i on, given their fingerprints."""
     for token in range(keys.size):
