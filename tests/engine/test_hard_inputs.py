@@ -250,3 +250,36 @@ def test_wide_rows_that_differ_only_in_a_small_column_are_told_apart(layout):
     X[1, 0], X[:, 1] = 0, [0, 0, 0.005]
     model = LinearRegression(fit_intercept=False).fit(layout(X), [5, 3, 4])
     np.testing.assert_allclose(model.predict(X), [5, 3, 4], atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", [2, 4, 6])
+def test_rare_columns_in_large_units_that_a_sample_misses(seed):
+    random = np.random.default_rng(seed)
+    X = 1.0 * (random.random((40_000, 60)) < np.geomspace(3e-4, 0.3, 60))
+    y = (4 * X @ random.normal(size=(60, 4)) + random.gumbel(size=(len(X), 4))).argmax(axis=1)
+    X *= 10 ** random.uniform(-3, 4, 60)
+    model, exact = (LogisticRegression(solver=name).fit(X, y) for name in ("auto", "newton"))
+    ours, least = (oracle.objective(fit, X, y, 1 / len(y)) for fit in (model, exact))
+    assert ours == pytest.approx(least, rel=1e-6)
+
+
+@pytest.mark.parametrize("correlation", [0, 0.99, 1 - 1e-7])
+@pytest.mark.parametrize("n_rows", [600, 4000])
+def test_broad_least_squares_keeps_every_digit(n_rows, correlation):
+    random = np.random.default_rng(0)
+    own, common = random.normal(size=(n_rows, 150)), random.normal(size=(n_rows, 1))
+    X = np.sqrt(1 - correlation) * own + np.sqrt(correlation) * common
+    y = X @ random.normal(size=150) + random.normal(size=n_rows)
+    expected = np.linalg.lstsq(np.c_[X, np.ones(n_rows)], y)[0][:-1]
+    assert np.abs(LinearRegression().fit(X, y).coef_ - expected).max() < 1e-10 * abs(expected).max()
+
+
+@pytest.mark.parametrize("seed", [44, 46, 54, 57])
+def test_collinear_levels_in_large_units_under_a_faint_penalty(seed):
+    random, n = np.random.default_rng(seed), 1500
+    X = np.c_[random.normal(size=n), np.eye(2)[(random.random(n) ** 3 * 2).astype(int)]]
+    scores = 6 * X @ random.normal(size=(3, 8)) + 3 * random.normal(size=8)
+    y = np.unique((scores + random.gumbel(size=(n, 8))).argmax(axis=1), return_inverse=True)[1]
+    X, alpha = X * [2e-3, 1e4, 400], 1e-5 / n
+    model = LogisticRegression(alpha=alpha).fit(X, y)
+    assert oracle.objective(model, X, y, alpha) <= oracle.optimum(X, y, alpha) * (1 + 1e-9)

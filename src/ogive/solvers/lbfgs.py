@@ -13,7 +13,7 @@ from ogive.solvers.loop import Proposal, Rule
 from ogive.solvers.newton import exact_rule
 from ogive.solvers.preconditioners import Inverse, ladder
 
-_AFFORDABLE = 30  # passes that the first preconditioner may cost
+_AFFORDABLE = 18  # passes that the first preconditioner may cost
 _OTHER_VECTORS = 34  # beside the pairs: points, directions, and the sums of blocks under way
 
 
@@ -23,7 +23,7 @@ class Secants:
     def __init__(self, memory: int, size: int) -> None:
         self.steps, self.changes = np.empty((2, memory, size))
         self.bends, self.shares = np.empty((2, memory))
-        self.count = 0
+        self.count, self.scale = 0, 1.0
 
     def add(self, step: np.ndarray, change: np.ndarray) -> None:
         step, change = step.ravel(), change.ravel()
@@ -43,15 +43,15 @@ class Secants:
 
     def direction(self, gradient: np.ndarray, inverse: Inverse) -> np.ndarray:
         """-H^-1 gradient, for the H nearest the preconditioner that agrees with every pair."""
-        rest = -gradient
+        rest, self.scale = -gradient, 1.0
         if not self.count:
             return np.ascontiguousarray(inverse(rest))
         pairs = self.steps, self.changes, self.bends, self.count, self.shares
         secants.unwind(*pairs, rest.ravel())
         last = (self.count - 1) % len(self.steps)
         change, bend = self.changes[last].reshape(rest.shape), self.bends[last]
-        scale = bend / (np.vdot(change, inverse(change)) or bend)  # to the curvature last seen
-        direction = np.multiply(inverse(rest), scale, order="C")
+        self.scale = bend / (np.vdot(change, inverse(change)) or bend)  # to the curvature last seen
+        direction = np.multiply(inverse(rest), self.scale, order="C")
         secants.rewind(*pairs, direction.ravel())
         return direction
 
@@ -61,7 +61,7 @@ class QuasiNewton:
         self.objective = objective
         rungs = [rung._replace(cost=wait_for(rung.cost)) for rung in ladder(objective, costs)]
         # With no penalty to bound the gap, a diagonal cannot be trusted to end the fit.
-        budget = _AFFORDABLE * (1 if objective.fully_penalised else 4)
+        budget = _AFFORDABLE * (1 if objective.fully_penalised else 7)
         first = min((rung for rung in rungs if rung.cost <= budget), key=lambda r: r.distrust)
         self.rung, *self.better = rungs[rungs.index(first) :]
         self.sees_correlations = self.rung.distrust < 1000
@@ -99,10 +99,16 @@ class QuasiNewton:
     def _proposal(self, point: Point) -> Proposal:
         direction = self.secants.direction(point.gradient, self.inverse)
         gain = -0.5 * float(np.vdot(point.gradient, direction))
+        # One direction whose curvature the matrix missed shortens the step along all the others.
+        gain *= max(1, 0.2 / (self.secants.scale + 1e-100))
         self.gains.append(gain)
         # Where progress is slow, the next step's gain says less than the last several do.
         recent = self.values[-1 - len(self.gains) // 8] - point.value
-        gap = max(self.rung.distrust * gain, 10 * recent)
+        # A classifier's curvature falls with its loss, so an old matrix overrates it that much.
+        faded = (
+            0 if self.objective.loss.is_squared else self.built_value / (4 * point.value + 1e-300)
+        )
+        gap = max(self.rung.distrust * max(faded, 1) * gain, 10 * recent)
         if not self.rung.is_hessian:
             gap *= 1 + (len(self.values) / 60) ** 2  # iterations go with the root of the condition
             gap = min(gap, self.objective.convexity_bound(point.gradient) + gain)
@@ -123,7 +129,8 @@ class QuasiNewton:
         for place, rung in enumerate(self.better):
             if rung.distrust < own.distrust or (own.is_hessian and not stale):
                 promising = spent >= 0.4 * rung.cost and to_go > 1.5 * rung.cost + 4
-                if promising or (spent >= rung.cost and not own.is_hessian):
+                overdue = spent >= rung.cost * (1 if to_go > rung.cost else 2)
+                if promising or (overdue and not own.is_hessian):
                     self.rung, *self.better = self.better[place:]
                     return True
                 break

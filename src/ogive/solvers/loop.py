@@ -15,6 +15,7 @@ from ogive.solvers.report import Ending, Outcome, Trace
 # and where the classes are separated nothing changes.
 _SUSPECT_FROM, _SEPARATED_AT, _LEAP = 1e-9, 1e-12, 40.0
 _DOUBT_FROM = 1e-6  # above it, a long step is no surprise: a loose fit just takes another
+_LAST_MOVEMENT = 0.5  # over a longer step, curvature may grow enough to undo the gain
 
 
 class Proposal(NamedTuple):
@@ -53,9 +54,14 @@ def descend(
         if may_separate and point.value < max(1e-9 * min(first_value, 1), 1e-100):
             return Ending(point.theta, point.value, error, Outcome.SEPARATED)
         if error <= max(trace.allowed_error, may_separate * _SUSPECT_FROM):
-            creeping = not (rough or _is_local(objective, rule, point, direction, gap))
+            is_bounded = objective.convexity_bound(point.gradient) <= gap
+            limit = _LAST_MOVEMENT if is_bounded else rule.trusted_movement
+            creeping = not (rough or squared or _moves_at_most(objective, direction, limit))
             if not creeping and error <= trace.allowed_error:
                 return _with_last_step(objective, point, direction, error)
+            if is_bounded and error <= trace.allowed_error:
+                # The penalty vouches for this point, but not for the end of a long step from it.
+                return Ending(point.theta, point.value, error, Outcome.CONVERGED)
             if creeping and error <= _DOUBT_FROM and (stricter := rule.stricter()):
                 rule, creeping = stricter, False
                 direction = rule.propose(point, trace.allowed_error * scale).direction
@@ -90,11 +96,6 @@ def _with_last_step(objective: Objective, point: Point, step: np.ndarray, error:
     return Ending(point.theta + step, max(point.value + slope / 2, 0), error, Outcome.CONVERGED)
 
 
-def _is_local(
-    objective: Objective, rule: Rule, point: Point, direction: np.ndarray, gap: float
-) -> bool:
-    """Whether the quadratic model behind the gap holds over the whole step."""
-    if objective.loss.is_squared or objective.convexity_bound(point.gradient) <= gap:
-        return True
-    limit = rule.trusted_movement
+def _moves_at_most(objective: Objective, direction: np.ndarray, limit: float) -> bool:
+    """A quadratic model holds over a step that moves no score far."""
     return objective.movement_bound(direction) <= limit or objective.movement(direction) <= limit
