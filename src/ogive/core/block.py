@@ -166,9 +166,9 @@ class Block:
         n_rows, width = self.design.n_rows, self.design.n_columns + 1
         if 0 < n_rows * width < SMALL_BLOCK and not self.design.device:
             # A call for each pair would cost more than its sums.
-            columns = np.vstack([tile for _, tile in self.design.tiles("F")]).T
-            copies = (shares[:, None] * columns).reshape(-1, n_rows)
-            products = Design.of(copies.T).gram(self.weights)[:-1, :-1]
+            [(_, tile)] = self.design.tiles("F")
+            copies = ((shares * np.sqrt(weights))[:, None] * tile.T).reshape(-1, n_rows)
+            products = copies @ copies.T
             return products.reshape(len(shares), width, len(shares), width)[first, :, second]
         pairs = zip(first.tolist(), second.tolist(), strict=True)
         return np.array(
@@ -199,9 +199,9 @@ class Block:
 
     # The methods below are for least squares.
 
-    def normal_equations(self, shift: np.ndarray) -> np.ndarray:
+    def normal_equations(self, shift: np.ndarray, dtype: Any = np.float64) -> np.ndarray:
         """Z'WZ for Z = [X, 1, y - offset - shift]."""
-        return self.design.gram(self.own.weights, self._response() - shift)
+        return self.design.gram(self.own.weights, self._response() - shift, dtype)
 
     def triangle(self) -> np.ndarray:
         """R in the QR factorisation of sqrt(W) [X, 1]."""

@@ -218,7 +218,7 @@ class Design:
     def tiles(self, order: Any = "C") -> Iterator[tuple[slice, np.ndarray]]:
         """[X, 1] as small float64 arrays, for the rare work that needs every element."""
         for rows in self._tile_slices(self.n_columns + 1):
-            part = self.take(rows)
+            part = self.take(rows) if rows.start or rows.stop < self.n_rows else self
             tile = np.ones((part.n_rows, self.n_columns + 1), order=order)
             np.subtract(part.dense, self.centre, out=tile[:, : self.n_dense])
             if part.sparse:

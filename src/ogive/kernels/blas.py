@@ -1,4 +1,4 @@
-"""Linear algebra for kernels: a dot product, and two routines of SciPy's BLAS and LAPACK."""
+"""Linear algebra for kernels: a dot product, and a few routines of SciPy's BLAS and LAPACK."""
 
 from typing import Any
 
@@ -10,11 +10,15 @@ from numba.extending import get_cython_function_address
 from ogive.kernels.intrinsics import address_of, by_reference
 from ogive.kernels.jit import helper, summing_helper
 
-# Linked by name: a kernel that holds an address could not be cached.
-add_symbol("ogive_dgemm", get_cython_function_address("scipy.linalg.cython_blas", "dgemm"))
-_dgemm: Any = types.ExternalFunction("ogive_dgemm", types.void(*[types.voidptr] * 13))
-add_symbol("ogive_dpotrf", get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf"))
-_dpotrf: Any = types.ExternalFunction("ogive_dpotrf", types.void(*[types.voidptr] * 5))
+
+def _routine(library: str, name: str, n_arguments: int) -> Any:
+    """Linked by name: a kernel that holds an address could not be cached."""
+    add_symbol(f"ogive_{name}", get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+    return types.ExternalFunction(f"ogive_{name}", types.void(*[types.voidptr] * n_arguments))
+
+
+_dgemm, _dpotrf = _routine("blas", "dgemm", 13), _routine("lapack", "dpotrf", 5)
+_dsyrk, _ssyrk = _routine("blas", "dsyrk", 10), _routine("blas", "ssyrk", 10)
 _PLAIN, _TRANSPOSED, _LOWER = (np.uint8(ord(letter)) for letter in "NTL")
 
 
@@ -35,6 +39,21 @@ def cholesky(matrix: np.ndarray, size: int) -> bool:
         by_reference(np.int32(len(matrix))), address_of(failed, 0),
     )  # fmt: skip
     return failed[0] == 0
+
+
+@helper
+def row_products(a: np.ndarray, length: int, out: np.ndarray) -> None:
+    """Write the upper triangle of A A', for A = a[:, :length]."""
+    side, one, zero = by_reference(np.int32(len(a))), a.dtype.type(1), a.dtype.type(0)
+    arguments = (
+        by_reference(_LOWER), by_reference(_TRANSPOSED), side, by_reference(np.int32(length)),
+        by_reference(one), address_of(a, 0), by_reference(np.int32(a.shape[1])),
+        by_reference(zero), address_of(out, 0), side,
+    )  # fmt: skip
+    if a.itemsize == 4:
+        _ssyrk(*arguments)
+    else:
+        _dsyrk(*arguments)
 
 
 @helper

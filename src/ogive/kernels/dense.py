@@ -120,7 +120,8 @@ def vector_pass(
     data, centre, by_rows = x.data, x.centre, x.column_step == 1
     step = x.row_step if by_rows else x.column_step
     # Memory should never idle, so each of the two products fetches half of the next tile.
-    share = (2 if y.size else 4) * step if by_rows and step <= 2 * w.size else 0
+    # The processor does that better by itself where rows are long.
+    share = (2 if y.size else 4) * step if by_rows and step <= min(2 * w.size, 700) else 0
     for start in range(0, x.n_rows, tile_rows):
         stop, first = min(start + tile_rows, x.n_rows), start * x.row_step
         ahead = stop * step
@@ -195,6 +196,15 @@ def matrix_pass(
 def add_moments(x: DenseRows, weights: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> None:
     """sums += X'weights, and squares, unless empty, likewise with each element of X squared."""
     width = x.centre.size
+    if weights.shape[1] == 1 and x.column_step == 1 and width > 16:  # BLAS gains nothing here
+        first, second = sums.reshape(-1), squares.reshape(-1)
+        for i in range(x.n_rows):
+            source, weight = uint64(i * x.row_step), weights[i, 0]
+            for j in range(uint64(width)):
+                first[j] += weight * _centred(x.data[source + j], x.centre[j], 0.0)
+            for j in range(uint64(second.size)):
+                second[j] += weight * _centred(x.data[source + j], x.centre[j], 0.0) ** 2
+        return
     tile_rows = min(64 if x.column_step == 1 else 256, 8 + _TILE // 4 // width)
     tile = np.empty(tile_rows * width)
     for start in range(0, x.n_rows, tile_rows):

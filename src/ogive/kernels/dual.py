@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.kernels import vecmath
+from ogive.kernels.blas import dot
 from ogive.kernels.intrinsics import add_multiple, prefetch
-from ogive.kernels.jit import formula, kernel, summing_helper, summing_kernel, uint64
+from ogive.kernels.jit import bare_kernel, formula, kernel, summing_helper, summing_kernel, uint64
 from ogive.kernels.losses import LOGISTIC, SQUARED, logistic, softmax_residuals
 from ogive.kernels.sparse import SparseRows, add_row, add_row_scores, row_dot, value_at
 
@@ -36,6 +37,17 @@ class State(NamedTuple):
     residuals: np.ndarray
     gains: np.ndarray
     """About how much the dual objective rose at each row's last visit."""
+
+
+class Work(NamedTuple):
+    """Room for one row's scores. `residual` is a matrix of one row, and `one` is its weight."""
+
+    z: np.ndarray
+    pushed: np.ndarray
+    step: np.ndarray
+    pull: np.ndarray
+    residual: np.ndarray
+    one: np.ndarray
 
 
 @summing_kernel
@@ -114,56 +126,64 @@ def scalar_epoch(loss: int, rows: Rows, state: State, step: float, order: np.nda
 
 
 @summing_helper
+def _softmax_step(z: np.ndarray, reach: float, y: np.ndarray, v: np.ndarray, work: Work) -> float:
+    """Newton's step from v, given loss'(v). Returns its length.
+
+    The Hessian is a diagonal less one outer product (Sherman and Morrison's formula).
+    """
+    residual, step, pull = work.residual, work.step, work.pull
+    label = int(y[0, 0]) if y.size == 1 else -1
+    mixed = mass = size = 0.0
+    for k in range(v.size):
+        q = residual[0, k] + (y[0, k] if label < 0 else 1.0 * (k == label))
+        damping = 1.0 / (1.0 + reach * q)
+        step[k], pull[k] = (z[k] - v[k] - reach * residual[0, k]) * damping, q * damping
+        mixed += q * step[k]
+        mass += pull[k]
+    for k in range(v.size):
+        step[k] += pull[k] * (reach * mixed / mass)
+        size += step[k] ** 2
+    return np.sqrt(size)
+
+
+@summing_helper
 def _settle_softmax(
-    z: np.ndarray, reach: float, y: np.ndarray, v: np.ndarray, work: np.ndarray, one: np.ndarray
+    z: np.ndarray, reach: float, y: np.ndarray, v: np.ndarray, work: Work, is_known: bool
 ) -> None:
-    """Damped Newton on loss(v) + |v - z|^2 / (2 reach). Leaves loss'(v) in work[0]."""
-    residual, step, pull = work[0], work[1], work[2]
+    """Damped Newton on loss(v) + |v - z|^2 / (2 reach). Leaves loss'(v) in `work`."""
     best, first, length, largest = np.inf, 0.0, 1.0, 0.0
+    # From the last visit's residual, a short first step needs no exponentials and no damping.
+    known = _softmax_step(z, reach, y, v, work) if is_known else np.inf
+    if known <= 0.5:
+        first = known
+        add_multiple(v, 0, work.step, 0, 1.0, v.size)
     for iteration in range(100):
         distance = 0.0
         for k in range(v.size):
-            residual[k] = v[k]
+            work.residual[0, k] = v[k]
             distance += (v[k] - z[k]) ** 2
-        merit = reach * softmax_residuals(work[:1], y, one) + 0.5 * distance
+        merit = reach * softmax_residuals(work.residual, y, work.one) + 0.5 * distance
         if iteration == 99:
             break
         if merit > best and length * largest > 0.5:
             length *= 0.5
-            for k in range(v.size):
-                v[k] -= length * step[k]
+            add_multiple(v, 0, work.step, 0, -length, v.size)
             continue
-        # The Hessian is a diagonal less one outer product (Sherman and Morrison's formula).
-        mixed = mass = 0.0
-        for k in range(v.size):
-            pull[k] = residual[k] + (y[0, k] if y.size > 1 else 0.0)
-        if y.size == 1:
-            pull[int(y[0, 0])] += 1.0
-        for k in range(v.size):
-            q = pull[k]
-            damping = 1.0 / (1.0 + reach * q)
-            step[k], pull[k] = (z[k] - v[k] - reach * residual[k]) * damping, q * damping
-            mixed += q * step[k]
-            mass += pull[k]
-        size = 0.0
-        for k in range(v.size):
-            step[k] += reach * pull[k] * mixed / mass
-            size += step[k] ** 2
-        largest = np.sqrt(size)
-        first = first if iteration else min(largest, 10.0)
+        largest = _softmax_step(z, reach, y, v, work)
+        first = first if first else min(largest, 10.0)
         if largest <= _CLOSE * first + 1e-12:
             break
         best, length = merit, 1.0
-        for k in range(v.size):
-            v[k] += step[k]
+        add_multiple(v, 0, work.step, 0, 1.0, v.size)
 
 
-@summing_kernel
-def vector_epoch(loss: int, rows: Rows, state: State, step: float, order: np.ndarray) -> None:
+@bare_kernel
+def vector_epoch(
+    loss: int, rows: Rows, state: State, step: float, order: np.ndarray, work: Work
+) -> None:
     """`scalar_epoch` for rows with several scores, which are settled together."""
     x, coef, border_coef = rows.x, state.coef, state.border_coef
-    outputs = coef.shape[1]
-    work, z, pushed, one = np.empty((3, outputs)), np.empty(outputs), np.empty(outputs), np.ones(1)
+    outputs, z, pushed, residual = coef.shape[1], work.z, work.pushed, work.residual[0]
     for place in range(order.size):
         i = order[place]
         _fetch_next(rows, state, order, place)
@@ -175,24 +195,24 @@ def vector_epoch(loss: int, rows: Rows, state: State, step: float, order: np.nda
             z[k] = rows.offset[i, k] if rows.offset.size else 0.0
         for j in range(border_coef.shape[0]):
             add_multiple(z, 0, border_coef, j * outputs, rows.border[i, j], outputs)
-        add_row_scores(x, i, coef, z, 0)
+        add_row_scores(x, i, coef, z)
         v, old, weight = state.scores[i], state.residuals[i], rows.weights[i]
+        is_known = False
         for k in range(outputs):
-            pushed[k] = z[k] - v[k]
-            z[k] += rows.reach[i] * old[k]
+            pushed[k], residual[k] = z[k] - v[k], old[k] * (1.0 / weight)
+            is_known |= old[k] != 0
+        add_multiple(z, 0, old, 0, rows.reach[i], outputs)
         reach = rows.reach[i] * weight
         if loss == SQUARED:
             for k in range(outputs):
-                work[0, k] = (z[k] - rows.targets[i, k]) / (1.0 + reach)
-                v[k] = rows.targets[i, k] + work[0, k]
+                residual[k] = (z[k] - rows.targets[i, k]) / (1.0 + reach)
+                v[k] = rows.targets[i, k] + residual[k]
         else:
-            _settle_softmax(z, reach, rows.targets[i : i + 1], v, work, one)
-        change, agreement = z, 0.0
+            _settle_softmax(z, reach, rows.targets[i : i + 1], v, work, is_known)
+        change = z
         for k in range(outputs):
-            change[k] = weight * work[0, k] - old[k]
-            old[k] = weight * work[0, k]
-            agreement += change[k] * pushed[k]
-        state.gains[i] = 0.5 * abs(agreement)
+            change[k], old[k] = weight * residual[k] - old[k], weight * residual[k]
+        state.gains[i] = 0.5 * abs(dot(change, pushed))
         for j in range(border_coef.shape[0]):
             factor = -rows.steps[j] * rows.border[i, j]
             add_multiple(border_coef, j * outputs, change, 0, factor, outputs)

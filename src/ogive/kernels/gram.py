@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ogive.kernels import blas
 from ogive.kernels.dense import DenseRows
 from ogive.kernels.intrinsics import prefetch
 from ogive.kernels.jit import kernel, summing_helper, uint64
@@ -19,9 +20,10 @@ def gram(x: DenseRows, weights: np.ndarray, border: np.ndarray, dtype: Any) -> n
     if width <= _NARROW:
         _add_narrow(x, weights, border, tile, out)
     else:
+        products = np.empty(out.shape, dtype)
         for start in range(0, x.n_rows, tile.shape[1]):
-            part = tile[:, : _load_transposed(x, weights, border, start, tile)]
-            out += part @ part.T
+            _add_wide(tile, _load_transposed(x, weights, border, start, tile), products, out)
+        _mirror(out)
     return out[:width, :width]
 
 
@@ -95,6 +97,19 @@ def _add_narrow(
                     prefetch(x.data, ahead)
                     ahead += line
                 add_block(tile, rows, j, k, out)
-    for j in range(height):
+    _mirror(out)
+
+
+@kernel
+def _add_wide(tile: np.ndarray, rows: int, products: np.ndarray, out: np.ndarray) -> None:
+    blas.row_products(tile, rows, products)
+    for j in range(uint64(len(out))):
+        for k in range(j, uint64(len(out))):
+            out[j, k] += products[j, k]
+
+
+@kernel
+def _mirror(out: np.ndarray) -> None:
+    for j in range(len(out)):
         for k in range(j):
             out[j, k] = out[k, j]

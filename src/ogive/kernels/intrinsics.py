@@ -116,7 +116,8 @@ def add_multiple(
         whole = builder.and_(args[5], index(-8))
         with cgutils.for_range_slice(builder, index(0), whole, index(8)) as (first, _):
             add_eight(first, mask([1] * 8))
-        left = spread(builder.sub(args[5], whole))
-        add_eight(whole, builder.icmp_signed("<", left.type(list(range(8))), left))
+        with builder.if_then(builder.icmp_signed("<", whole, args[5])):
+            left = spread(builder.sub(args[5], whole))
+            add_eight(whole, builder.icmp_signed("<", left.type(list(range(8))), left))
 
     return types.void(target, types.intp, source, types.intp, types.float64, types.intp), generate

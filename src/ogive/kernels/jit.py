@@ -71,8 +71,8 @@ summing_kernel = _compiler(entry=True, sums=True)
 helper = _compiler(entry=False, sums=False)
 """A function that only kernels call; it compiles sooner without a Python entry."""
 
-summing_helper = _compiler(entry=False, sums=True)
-"""A helper whose sums may be reordered."""
+summing_helper = _compiler(entry=False, sums=True, counted=False)
+"""A helper whose sums may be reordered. It counts no references, so it cannot allocate."""
 
 formula = _compiler(entry=False, sums=False, inline=True)
 """A scalar helper that is always inlined: a loop with a call in it does not vectorise."""

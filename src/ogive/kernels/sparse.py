@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive.kernels.intrinsics import add_multiple
-from ogive.kernels.jit import formula, kernel, uint64
+from ogive.kernels.jit import bare_helper, bare_kernel, formula, kernel, uint64
 
 
 class SparseRows(NamedTuple):
@@ -42,24 +42,34 @@ def add_row(x: SparseRows, row: int, factor: float, out: np.ndarray) -> None:
         out[x.columns[t]] += factor * value_at(x, t)
 
 
-@formula
-def add_row_scores(x: SparseRows, row: int, w: np.ndarray, out: np.ndarray, at: int) -> None:
-    """`row_dot` for each column of w, added to out from the place `at`."""
-    outputs = w.shape[1]
-    for t in range(x.starts[row], x.ends[row]):
-        add_multiple(out, at, w, x.columns[t] * outputs, value_at(x, t), outputs)
+@bare_helper
+def add_row_scores(x: SparseRows, row: int, w: np.ndarray, out: np.ndarray) -> None:
+    """out += x[row] w. A few sums stay in registers: through memory, each waits for the last."""
+    outputs, last = out.size, out.size - 1
+    if outputs > 20:
+        for t in range(x.starts[row], x.ends[row]):
+            add_multiple(out, 0, w, x.columns[t] * outputs, value_at(x, t), outputs)
+        return
+    for k in range(0, outputs, 4):
+        a, b, c = uint64(min(k + 1, last)), uint64(min(k + 2, last)), uint64(min(k + 3, last))
+        s0, s1, s2, s3 = out[k], out[a], out[b], out[c]
+        for t in range(x.starts[row], x.ends[row]):
+            value, j = value_at(x, t), x.columns[t]
+            s0, s1 = s0 + value * w[j, uint64(k)], s1 + value * w[j, a]
+            s2, s3 = s2 + value * w[j, b], s3 + value * w[j, c]
+        out[k], out[a], out[b], out[c] = s0, s1, s2, s3
 
 
-@kernel
+@bare_kernel
 def add_scores(x: SparseRows, w: np.ndarray, out: np.ndarray) -> None:
     """out += X w."""
-    flat, outputs = w.reshape(-1), w.shape[1]
-    if outputs == 1:
+    if w.shape[1] == 1:
+        flat = w.reshape(-1)
         for i in range(x.starts.size):
             out[i, 0] += row_dot(x, i, flat)
     else:
         for i in range(x.starts.size):
-            add_row_scores(x, i, w, out, i * outputs)
+            add_row_scores(x, i, w, out[i])
 
 
 @kernel

@@ -4,9 +4,9 @@ from ogive.core.block import SMALL_BLOCK
 from ogive.core.design import product_work
 from ogive.objective.objective import Objective
 
-# Work is counted in dense elements read from memory. In that time BLAS does about 80 float32
+# Work is counted in dense elements read from memory. In that time BLAS does about 60 float32
 # operations, and a call from Python takes about as long as 50,000 of them.
-_FLOPS, _CALL = 80, 5e4
+_FLOPS, _CALL = 60, 5e4
 MAX_FACTOR = 8192  # the side of the largest matrix that is formed: 0.5 GB
 
 
@@ -31,12 +31,12 @@ class Costs:
         """One weighted X'X."""
         dense = self.n_rows * (self._dense * (1.5 + self._dense / _FLOPS) + 5)
         sparse = self._stored * (2 * self._stored / self.n_rows + self._dense + 2)
-        return ((dense + sparse) / every + 100 * self.width**2 + _CALL) / self.work
+        return ((dense + sparse) / every + 40 * self.width**2 + _CALL) / self.work
 
     def factorisation(self, side: int) -> float:
         if side > MAX_FACTOR:
             return float("inf")
-        return (side**3 / 50 + 150 * side**2 + _CALL) / self.work
+        return (side**3 / 50 + 50 * side**2 + _CALL) / self.work
 
     def hessian(self, every: int = 1) -> float:
         """Forming the Hessian from one row in `every`, and factorising it."""
@@ -51,14 +51,19 @@ class Costs:
         return 2 / every + self.gram(every) + eigenvectors
 
     def favour_dual(self) -> bool:
-        """Whether 9 epochs of the dual method beat 50 passes, each with its work on long vectors.
+        """The dual method takes about 9 epochs, and more once rows outnumber columns."""
+        mostly_sparse = self._dense * self.n_rows < 4 * self._stored
+        return mostly_sparse and 9 * max(1, self.n_rows / self.width) ** 0.5 < self.primal_fit()
+
+    def primal_fit(self) -> float:
+        """What 50 passes and their work on long vectors cost, in epochs of the dual method.
 
         An epoch has one thread and solves an equation for each row, so short rows count against it.
         """
         outputs = self._outputs
-        epoch = self._stored * (10 + outputs) + self.n_rows * (500 + 40 * outputs)
-        mostly_sparse = self._dense * self.n_rows < 4 * self._stored
-        return mostly_sparse and 9 * epoch < 50 * (self.work + 40 * self.width * outputs)
+        equation = 500 if outputs == 1 else 1400 + 25 * outputs
+        epoch = self._stored * (10 + outputs) + self.n_rows * equation
+        return 50 * (self.work + 40 * self.width * outputs) / epoch
 
     def sampling(self, cost: float, width: int = 0) -> int:
         """How thinly to sample for a matrix of this cost: a third of a pass, or 25 rows a column.

@@ -17,7 +17,7 @@ from ogive.objective.objective import Coefficients, Objective
 from ogive.sources.base import add
 from ogive.sources.memory import MemorySource
 
-_FOLD_FROM = 2048  # sparse columns; fewer fit the cache as they are
+_FOLD_FROM = 150_000  # coefficients; fewer fit the cache as they are
 _MAX_ROW_SPACE = 2500  # rows; beyond, X X' costs more than an iterative fit
 
 
@@ -34,7 +34,7 @@ def narrowed(objective: Objective, *, is_hard: bool = False) -> Objective:
     basis: RowSpace | Folding | None = None
     if is_wide(objective) and pays:
         basis = RowSpace.of(objective, design.centred(objective.centre), factors)
-    elif objective.n_columns - design.n_dense >= _FOLD_FROM and shared_factor(objective):
+    elif objective.size >= _FOLD_FROM and shared_factor(objective):
         basis = Folding.of(design, factors)
     if basis is None:
         return objective

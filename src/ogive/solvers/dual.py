@@ -1,6 +1,7 @@
 """Dual coordinate descent, for penalised sparse rows. The duality gap certifies its answer."""
 
 import math
+from functools import partial
 from operator import methodcaller
 
 import numpy as np
@@ -122,7 +123,10 @@ class DualDescent:
         """Understating each row's reach lengthens its step. The dual rises for a factor below 2."""
         rows = self.rows._replace(reach=self.rows.reach / overshoot)
         objective, share = self.objective, len(order) / self.block.design.n_rows
-        kernel = kernels.scalar_epoch if objective.shape[1] == 1 else kernels.vector_epoch
+        kernel = kernels.scalar_epoch
+        if (outputs := objective.shape[1]) > 1:
+            work = kernels.Work._make([*np.empty((4, outputs)), np.empty((1, outputs)), np.ones(1)])
+            kernel = partial(kernels.vector_epoch, work=work)
         length = math.ceil(len(order) * _WORK_A_CALL / (share * self._work + 1))
         for start in range(0, len(order), length):
             kernel(objective.loss.code, rows, self.state, self.step, order[start:][:length])

@@ -27,7 +27,7 @@ class Factor:
     def solve(self, gradient: np.ndarray) -> np.ndarray:
         scaled = gradient / self.scales
         if isinstance(self.kept, slice):
-            return lapack.dpotrs(self.root, scaled)[0] / self.scales
+            return _solve(self.root, scaled) / self.scales
         step = np.zeros(scaled.shape)
         step[self.kept] = _solve(self.root, scaled[self.kept])
         if self.faint is not None:
@@ -48,16 +48,24 @@ class Factor:
 
 
 def _solve(root: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return lapack.dpotrs(root, right)[0] if right.size else right
+    """(R'R)^-1 right. For one vector, two solves take less than half the time of `dpotrs`."""
+    if not right.size:
+        return right
+    return lapack.dtrtrs(root, lapack.dtrtrs(root, right, trans=1)[0], overwrite_b=True)[0]
 
 
 def cholesky(matrix: np.ndarray, dtype: Any = np.float64) -> Factor | None:
     """The plain factor, or None if a matrix formed in `dtype` is too near singular for it."""
     diagonal = matrix.diagonal()
-    if not 1e-30 ** (1 if dtype is np.float32 else 10) < diagonal.min() <= diagonal.max() < np.inf:
+    largest = 1e30 if dtype is np.float32 else 1e300
+    if not 1 / largest < diagonal.min() <= diagonal.max() < 1e8 * largest:
         return None
     scales = np.sqrt(diagonal)
-    root, failed = lapack.dpotrf((matrix / scales / scales[:, None]).T, overwrite_a=True)
+    scaled = np.multiply(matrix, inverse := 1 / scales, dtype=dtype)
+    scaled *= inverse[:, None].astype(dtype)
+    factorise = lapack.spotrf if dtype is np.float32 else lapack.dpotrf
+    root, failed = factorise(scaled.T, overwrite_a=True)
+    root = root.astype(np.float64, copy=False)
     if failed or not lapack.dpocon(root, 1.0)[0] > RELIABLE[dtype]:
         return None
     return Factor(root, scales)

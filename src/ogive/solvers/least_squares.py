@@ -1,6 +1,7 @@
 """Least squares by a direct method: the normal equations where they are safe, else QR."""
 
 from operator import methodcaller
+from typing import Any
 
 import numpy as np
 
@@ -8,34 +9,59 @@ from ogive.core.block import add_exactly, stack_triangles
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective, Point
 from ogive.solvers.factor import Factor, cholesky, revealing_cholesky, revealing_qr
+from ogive.solvers.preconditioners import hessian
 from ogive.solvers.report import Ending, Outcome, Trace
 
 _ALWAYS_EXACT = 4000  # elements of X; so few cost nothing to sum in twice the precision
+_FLOAT32_FROM = 128  # dense columns; with fewer, one more pass to refine costs more than it saves
 
 
 def solve_directly(objective: Objective, trace: Trace) -> Ending:
     """Solve X'X w = X'y, then refine: solve again for the gradient that is left."""
-    width, outputs = objective.shape
-    theta = objective.null_model()
-    objective.passes += 1
-    sums = objective.source.reduce(
-        methodcaller("normal_equations", objective.split(theta)[1]),
-        outputs=outputs + objective.n_dense // 8,
-        size=width**2,
-    )
-    objective.require_finite(sums)
-    sums /= objective.census.total_weight
-    matrix = sums[:width, :width] + np.diag(objective.penalty[:, 0])
-    point = Point(theta, 0.5 * np.trace(sums[-outputs:, -outputs:]), -sums[:width, -outputs:])
-    exact = objective.census.n_rows * width <= _ALWAYS_EXACT
+    if _suits_float32(objective):
+        with np.errstate(all="ignore"):
+            matrix, point = normal_equations(objective, np.float32)
+        if np.isfinite(point.value) and (factor := cholesky(matrix, np.float32)):
+            return _refine(objective, factor, point, trace, exact=False)
+    matrix, point = normal_equations(objective)
+    objective.require_finite(matrix.trace() + point.value)
+    exact = objective.census.n_rows * len(matrix) <= _ALWAYS_EXACT
     factor = cholesky(matrix)
     if factor is None:
-        times = Curvature(objective, theta).matrix_times
+        times = Curvature(objective, point.theta).matrix_times
         factor = revealing_cholesky(matrix, times, objective.factors)
         if factor.faint is not None:
             factor, exact = by_qr(objective), True
-    trace.record(objective, point, 0.0)
     return _refine(objective, factor, point, trace, exact)
+
+
+def normal_equations(objective: Objective, dtype: Any = np.float64) -> tuple[np.ndarray, Point]:
+    """The Hessian X'X / n + penalty, and the null model with its gradient -X'y / n."""
+    (width, outputs), theta = objective.shape, objective.null_model()
+    objective.passes += 1
+    sums = objective.source.reduce(
+        methodcaller("normal_equations", objective.split(theta)[1], dtype),
+        outputs=outputs + objective.n_dense // 8,
+        size=width**2,
+    )
+    sums /= objective.census.total_weight
+    matrix = sums[:width, :width]
+    np.fill_diagonal(matrix, matrix.diagonal() + objective.penalty[:, 0])
+    value = 0.5 * np.trace(sums[-outputs:, -outputs:])
+    return matrix, Point(theta, value, -sums[:width, -outputs:])
+
+
+def _suits_float32(objective: Objective) -> bool:
+    """It halves the time of a wide X'X, and refining wins the digits back if X is well conditioned.
+
+    On tall data, a few rows show whether it is.
+    """
+    if objective.n_dense < _FLOAT32_FROM or not objective.source.resident:
+        return False
+    every = objective.census.n_rows // (4 * objective.shape[0])
+    if every < 5:
+        return objective.census.n_rows > 2 * objective.shape[0]
+    return bool(hessian(Curvature(objective, objective.null_model()), every, np.float32))
 
 
 def by_qr(objective: Objective) -> Factor:
@@ -57,6 +83,7 @@ def by_qr(objective: Objective) -> Factor:
 def _refine(
     objective: Objective, factor: Factor, start: Point, trace: Trace, exact: bool
 ) -> Ending:
+    trace.record(objective, start, 0.0)
     theta = np.ascontiguousarray(start.theta - factor.solve(start.gradient))
     original = np.vstack(objective.uncentred(theta))
     last_gap = np.inf

@@ -1,7 +1,5 @@
 """Least squares with no negative coefficient, by Lawson and Hanson's method on X'X."""
 
-from operator import methodcaller
-
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
@@ -9,6 +7,7 @@ from ogive.core.parallel import serial_blas
 from ogive.errors import InputError
 from ogive.objective.costs import MAX_FACTOR
 from ogive.objective.objective import Objective
+from ogive.solvers.least_squares import normal_equations
 from ogive.solvers.report import Ending, Outcome, Settings, Solution, Trace
 
 _RIDGE = 1e-15  # at unit diagonal; it keeps a factor at hand where columns are nearly dependent
@@ -19,15 +18,13 @@ def solve_nonnegative(objective: Objective, settings: Settings) -> Solution:
     width = objective.shape[0]
     if objective.has_l1 or width > MAX_FACTOR:
         raise InputError(f"positive=True needs l1_ratio=0, and under {MAX_FACTOR:,} columns")
-    trace, theta = Trace(settings, settings.allowed_error(objective.size)), objective.null_model()
-    task = methodcaller("normal_equations", objective.split(theta)[1])
-    sums = objective.sum(task, width**2) / objective.census.total_weight
-    objective.require_finite(sums)
-    matrix = sums[:width, :width] + np.diag(objective.penalty[:, 0])
+    trace = Trace(settings, settings.allowed_error(objective.size))
+    matrix, point = normal_equations(objective)
+    objective.require_finite(matrix.trace() + point.value)
     scales = np.sqrt(matrix.diagonal() + (matrix.diagonal() == 0))[:, None]
     matrix /= scales * scales.T
     matrix[np.diag_indices(width)] += _RIDGE * width
-    bounded, point = np.arange(width) < objective.n_columns, objective.at(theta)
+    bounded = np.arange(width) < objective.n_columns
     least_size = 1e-8 * point.value + 1e-300  # an exact fit has an optimum of 0
     trace.record(objective, point, 0.0)
     while True:  # a round from the rows' own gradient wins back digits that X'X has lost

@@ -41,7 +41,9 @@ def _dual(objective: Objective, start: Start, trace: Trace) -> Ending:
     descent = dual.DualDescent(objective)
     if trace.duals:
         descent.resume(trace.duals, start)
-    ending = dual.ascend(descent, trace, patience=300)
+    # Passes of a primal method are the more in number, the stiffer the problem.
+    patience = Costs(objective).primal_fit() * min(max(descent.stiffness, 1) ** 0.5, 15)
+    ending = dual.ascend(descent, trace, 300 if trace.settings.solver == "dual" else patience)
     if trace.duals:
         descent.save(trace.duals, ending)
     if ending.outcome is not Outcome.STALLED:
@@ -181,7 +183,11 @@ def _choice(objective: Objective, warm: bool) -> str:
         return "proximal-newton"
     costs = Costs(objective)
     direct = costs.hessian() * min(1, costs.work / 1e6)  # a few milliseconds are worth every digit
-    if objective.loss.is_squared and direct < (100 if objective.alpha else 5000):
+    # The nearer X is to square, the worse its condition, and the more passes an iteration needs.
+    squareness = min(costs.n_rows / costs.width, costs.width / costs.n_rows)
+    if objective.loss.is_squared and direct < (
+        70 + 200 * squareness**2 if objective.alpha else 5000
+    ):
         return "direct"
     wide = costs.hessian() > 10 and costs.hessian_side > 500
     if wide and not warm and costs.favour_dual() and dual.suits(objective):
