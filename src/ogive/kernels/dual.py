@@ -11,7 +11,14 @@ import numpy as np
 from ogive.kernels import vecmath
 from ogive.kernels.blas import dot
 from ogive.kernels.intrinsics import add_multiple, prefetch
-from ogive.kernels.jit import bare_kernel, formula, kernel, summing_helper, summing_kernel, uint64
+from ogive.kernels.jit import (
+    bare_kernel,
+    bare_summing_helper,
+    formula,
+    kernel,
+    summing_kernel,
+    uint64,
+)
 from ogive.kernels.losses import LOGISTIC, SQUARED, logistic, softmax_residuals
 from ogive.kernels.sparse import SparseRows, add_row, add_row_scores, row_dot, value_at
 
@@ -125,7 +132,7 @@ def scalar_epoch(loss: int, rows: Rows, state: State, step: float, order: np.nda
         add_row(x, i, -step * change, coef)
 
 
-@summing_helper
+@bare_summing_helper
 def _softmax_step(z: np.ndarray, reach: float, y: np.ndarray, v: np.ndarray, work: Work) -> float:
     """Newton's step from v, given loss'(v). Returns its length.
 
@@ -146,7 +153,7 @@ def _softmax_step(z: np.ndarray, reach: float, y: np.ndarray, v: np.ndarray, wor
     return np.sqrt(size)
 
 
-@summing_helper
+@bare_summing_helper
 def _settle_softmax(
     z: np.ndarray, reach: float, y: np.ndarray, v: np.ndarray, work: Work, is_known: bool
 ) -> None:

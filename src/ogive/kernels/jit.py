@@ -71,8 +71,8 @@ summing_kernel = _compiler(entry=True, sums=True)
 helper = _compiler(entry=False, sums=False)
 """A function that only kernels call; it compiles sooner without a Python entry."""
 
-summing_helper = _compiler(entry=False, sums=True, counted=False)
-"""A helper whose sums may be reordered. It counts no references, so it cannot allocate."""
+summing_helper = _compiler(entry=False, sums=True)
+"""A helper whose sums may be reordered."""
 
 formula = _compiler(entry=False, sums=False, inline=True)
 """A scalar helper that is always inlined: a loop with a call in it does not vectorise."""
@@ -82,6 +82,9 @@ bare_kernel = _compiler(entry=True, sums=False, counted=False)
 
 bare_helper = _compiler(entry=False, sums=False, inline=True, counted=False)
 """An inlined helper of such a kernel."""
+
+bare_summing_helper = _compiler(entry=False, sums=True, counted=False)
+"""A summing helper that allocates nothing."""
 
 uint64: Any = np.uint64
 """An unsigned index needs no test for a negative one, so its loop can vectorise."""

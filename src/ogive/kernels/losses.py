@@ -6,7 +6,7 @@ import numpy as np
 
 from ogive.kernels import vecmath
 from ogive.kernels.intrinsics import bits_of, float_of
-from ogive.kernels.jit import formula, helper, kernel, summing_helper
+from ogive.kernels.jit import bare_summing_helper, formula, helper, kernel
 
 SQUARED, LOGISTIC, SOFTMAX = 0, 1, 2
 # A loss's second-order term is a loss too, and its gradient is a product with the Hessian.
@@ -37,7 +37,7 @@ def logistic(xp: Any, u: Any, y: Any) -> tuple[Any, Any, Any]:
     return xp.log1p(decay) + mistake * u, residual, unlikely * (1.0 - unlikely)
 
 
-@summing_helper
+@bare_summing_helper
 def softmax_residuals(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
     """Sum w (logsumexp(u) - y.u) over rows, and overwrite u with w (softmax(u) - y)."""
     rows, classes = scores.shape
@@ -96,7 +96,7 @@ def _missing(others: float, own: float) -> float:
     return others + (1.0 - own)
 
 
-@summing_helper
+@bare_summing_helper
 def scalar_residuals(loss: int, u: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
     """Sum the weighted loss over rows with one score each, and overwrite u with w loss'(u)."""
     total = 0.0
