@@ -18,6 +18,7 @@ _HOMES = {
     "LogisticRegressionCV": "ogive.estimators.cross_validated",
     "Model": "ogive.model.model",
     "fit": "ogive.fitting.tables",
+    "RegressionTable": "ogive.inference.results.side_by_side",
     "SGD": "ogive.solvers.methods",
     "infer": "ogive.inference.infer",
     "least_squares": "ogive.arrays",

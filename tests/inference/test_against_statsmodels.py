@@ -59,7 +59,8 @@ def test_logistic(cov, titanic):
     assert_allclose(ours, [peer.llf, peer.aic, peer.bic, peer.prsquared], rtol=1e-7)
     hypothesis = "Age = 1e-1 * SibSp, C(Pclass)[T.2] = -1"
     theirs = peer.wald_test(hypothesis, scalar=True)
-    assert_allclose(result.wald(hypothesis)[::3], [theirs.statistic, theirs.pvalue], rtol=1e-7)
+    test = result.wald([{"Age": 1, "SibSp": -0.1}, {"C(Pclass)[T.2]": 1}], [0, -1])
+    assert_allclose(test[::3], [theirs.statistic, theirs.pvalue], rtol=1e-7)
 
 
 def test_proportions_get_robust_errors(titanic):

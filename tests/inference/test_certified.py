@@ -57,7 +57,7 @@ def test_robust_errors_keep_their_digits_on_filip(data):
 def test_a_column_aliased_among_filips_is_the_one_named(data):
     frame = read_nist(data / "nist" / "Filip.dat")[0]
     result = ogive.infer(frame, "y ~ poly(x, 10, raw=True) + I(x^3 - 5 * x + 1)")
-    assert result.aliased == ["I(x ^ 3 - 5 * x + 1)"]
+    assert result.aliased == ["I(x ** 3 - 5 * x + 1)"]
 
 
 @pytest.mark.parametrize("name", ["ucla_binary.csv", "ucla_binary.mixed_eol.csv"])

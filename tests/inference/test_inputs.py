@@ -164,7 +164,7 @@ def test_a_row_of_leverage_one_spoils_only_its_own_coefficient(sample):
 
 def test_no_residual_degrees_of_freedom():
     result = ogive.infer({"x": [1, 2, 4], "y": [1.0, 5, 2]}, "y ~ x + I(x^2) + I(x^3)")
-    assert (result.aliased, result.df_residual) == (["I(x ^ 3)"], 0)
+    assert (result.aliased, result.df_residual) == (["I(x ** 3)"], 0)
     assert result.table().std_error.isna().all()
     assert "nothing measures the noise" in result.summary()
 
@@ -208,7 +208,7 @@ def test_a_dot_never_evaluates_a_columns_name(sample):
 def test_prediction_reads_new_rows_as_the_fit_did(sample):
     result = ogive.infer(sample, "y ~ bs(z, df=4) + scale(x) + a")
     new = sample[["a", "x", "z"]][:4].assign(a=["p", "new", None, "q"], z=[1e2, 1, 1, 5])
-    with pytest.warns(ogive.DataWarning, match="level of 'a'.*: 1 .*'new'"):
+    with pytest.warns(ogive.DataWarning, match="level of 'a'.*: 1 .*row 2"):
         assert result.predict(new).estimate.isna().tolist() == [False, True, True, False]
     agree(result.predict(sample[5:6]), result.predict(sample)[5:6])
     assert result.predict(sample[:0]).empty
@@ -274,11 +274,13 @@ def test_many_blocks_and_threads():
         ("y ~ log(k - 1)", {}, "infinite in data row"),
         ("y ~ I(x.mean())", {}, "one value for each row"),
         ("y ~ C(a, ref='s')", {}, "not among the levels"),
-        ("y ~ C(z > 0)", {}, "only one level"),
+        ("y ~ C(z * 0)", {}, "only one level"),
         ("y ~ C(z):C(x):C(o)", {}, "limit for inference"),
+        ("y ~ x %in% a", {}, "write a:b"),
+        ("y ~ I(x > 0 & z > 1)", {}, "each comparison in brackets"),
         ("y ~ 0", {}, "no terms"),
         ("c ~ x", {"loss": "squared"}, "holds labels"),
-        ("k ~ x", {"loss": "logistic"}, "4 different values"),
+        ("k ~ x", {"loss": "logistic"}, "more than two values"),
         ("I(z > 0) ~ x", {}, "only one value"),
         ("cbind(s, s - m) ~ x", {}, "must count successes"),
         ("y ~ x", {"loss": "poisson"}, "loss must be"),

@@ -1,12 +1,15 @@
 """Summaries, exports, plots and the command."""
 
+import io
 import json
 import subprocess
 import sys
+from itertools import pairwise
 from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 from matplotlib import pyplot
@@ -110,3 +113,45 @@ def test_other_commands_do_not_load_inference():
     code = "import sys, ogive.cli.commands, ogive.fitting.tables; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"formulaic", "pandas", "scipy.stats", "scipy.optimize"} & set(loaded)
+
+
+def test_models_side_by_side(gappy):
+    crude = ogive.infer(gappy, "t ~ a", cov="HC3")
+    full = ogive.infer(gappy, "t ~ x * C(a, ref='p') + C(k)", cluster="g")
+    table = ogive.RegressionTable({"crude": crude, "full": full}, labels={"x": "Dose"}, omit=["k"])
+    lines = [
+        [cell.strip() for cell in line.split("|")[1:-1]] for line in table.to_markdown().split("\n")
+    ]
+    rows = {cells[0]: (cells[1:], below[1:]) for cells, below in pairwise(lines) if cells}
+    own = [result.table().iloc[place] for result, place in ((crude, 2), (full, 3))]
+    estimates, errors = rows["a: r vs p"]
+    assert [float(cell.strip("\\*")) for cell in estimates] == [round(r.estimate, 3) for r in own]
+    assert errors == [f"({row.std_error:.3f})" for row in own]
+    assert rows["Dose \N{MULTIPLICATION SIGN} a: q vs p"][0][0] == ""
+    assert (rows["k"][0], rows["Clusters"][0]) == (["", "yes"], ["", "15 g"])
+    assert rows["Observations"][0] == [str(crude.n_obs), str(full.n_obs)]
+    assert not any(name.startswith("k:") for name in rows)
+    with pytest.raises(ogive.InputError, match="no model has 'dose'"):
+        ogive.RegressionTable(full, omit=["dose"])
+
+
+def test_stars_and_separation_in_a_table_of_odds(sample):
+    result = ogive.infer(pd.concat([sample] * 20), "t ~ x")
+    row = result.odds_ratios().iloc[1]
+    latex = ogive.RegressionTable(result, odds=True).to_latex()
+    assert f"${row.odds_ratio:.3f}^{{***}}$" in latex
+    assert f"$[{row.conf_low:.3f}, {row.conf_high:.3f}]$" in latex
+    with pytest.warns(ogive.ConvergenceWarning):
+        broken = ogive.infer(sample, "I(x > 0) ~ x")
+    assert "x separated" in " ".join(ogive.RegressionTable(broken).summary().split())
+
+
+def test_several_formulas_as_csv(run, gappy, tmp_path):
+    frame = gappy.rename(columns={"x": "=x"})
+    frame.to_csv(path := tmp_path / "OLD~1.csv", index=False)
+    code, out, _ = run(path, path, "t ~ z", "t ~ `=x` + z", "--odds", "--csv")
+    found = pd.read_csv(io.StringIO(out))
+    assert (code, found.model.tolist()) == (0, ["(1)"] * 2 + ["(2)"] * 3)
+    assert found.term[3] == "'=x"
+    expected = ogive.infer(frame, "t ~ `=x` + z").odds_ratios().odds_ratio
+    assert np.allclose(found.odds_ratio[2:], expected, rtol=1e-9)

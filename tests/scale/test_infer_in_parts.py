@@ -57,6 +57,15 @@ def test_a_frames_categories_keep_their_order(mixed, client):
     assert_same(ogive.infer(dd.from_pandas(frame, 3), formula), ogive.infer(frame, formula))
 
 
+def test_a_part_may_spell_a_level_its_own_way(mixed, in_parts):
+    frame = mixed.assign(colour=mixed.colour.where(mixed.index < 2000, mixed.colour.str.upper()))
+    formula = "amount ~ I(colour == 'red'):size + colour"
+    with in_parts(frame) as data:
+        assert_same(
+            ogive.infer(data, formula, cluster="w"), ogive.infer(frame, formula, cluster="w")
+        )
+
+
 def test_arrays(mixed, client):
     import dask.array as da
 

@@ -56,7 +56,11 @@ def parser() -> ArgumentParser:
 
 
 def _infer_flags(infer: ArgumentParser) -> None:
-    infer.add_argument("formula", metavar="FORMULA", help='such as "y ~ a + log(b) + C(c)"')
+    infer.add_argument(
+        "formula",
+        metavar="FORMULA",
+        help='such as "y ~ a + log(b) + C(c)"; several go side by side',
+    )
     model = infer.add_argument_group("model")
     model.add_argument(
         "--loss", choices=["squared", "logistic", "softmax"], help="default: by the response"
@@ -77,15 +81,20 @@ def _infer_flags(infer: ArgumentParser) -> None:
     output = infer.add_argument_group("output")
     for flag, purpose in {
         "tests": "add a test of each term",
-        "odds": "add odds ratios with intervals",
+        "odds": "give odds ratios with intervals",
         "effects": "add average marginal effects",
         "vif": "add variance inflation factors",
     }.items():
         output.add_argument(
             f"--{flag}", action="append_const", const=flag, dest="extras", help=purpose
         )
+    output.add_argument(
+        "--side-by-side", action="store_true", help="a table as for a paper, even of one model"
+    )
+    _names_flag(output, "--omit", "hide these variables in that table")
+    output.add_argument("--digits", type=_count, metavar="N", help="its decimals (default: 3)")
     style = output.add_mutually_exclusive_group()
-    for name in ("JSON", "Markdown", "LaTeX"):
+    for name in ("JSON", "Markdown", "LaTeX", "CSV"):
         style.add_argument(
             f"--{name.lower()}", action="store_const", const=name.lower(), dest="style",
             help=f"print {name}",

@@ -131,11 +131,12 @@ def report(model: str, files: list[str], output: str, **reading: Any) -> None:
     print(f"Saved {output}", file=sys.stderr)
 
 
-def infer(files: list[str], **options: Any) -> bool:
+def infer(files: list[str], formula: str, **options: Any) -> bool:
     with importing():
-        from ogive.cli.inference import run
+        from ogive.cli.inference import files_and_formulas, run
 
-    return run(_data(files), **options)
+    files, formulas = files_and_formulas([*files, formula])
+    return run(_data(files), formulas, **options)
 
 
 def _load(path: str) -> Model:

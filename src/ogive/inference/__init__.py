@@ -1,1 +1,1 @@
-"""Maximum likelihood with no penalty, and what may be concluded from it, by R's conventions."""
+"""`infer` takes rows through `inputs`, then `estimation`, and returns one of `results`."""

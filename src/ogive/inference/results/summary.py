@@ -1,22 +1,19 @@
-"""A result in words and a table, for a terminal, a notebook, Markdown and LaTeX."""
+"""A result in words and a table."""
 
-import html
 import math
-import re
-import textwrap
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ogive.inference.fit import Fit
-from ogive.inference.hypotheses import Test
-from ogive.model.text import Rows, grid, printable
+from ogive.inference.results.fit import Fit
+from ogive.inference.results.hypotheses import Test
+from ogive.inference.results.printout import Printout
 from ogive.read.cells import quote
 from ogive.solvers.report import Outcome
 from ogive.solvers.separation import listed
 
 if TYPE_CHECKING:
-    from ogive.inference.result import Result
+    from ogive.inference.results.result import Result
 
 _WEIGHTS = {
     "precision": "precision (a row's variance is inversely proportional to its weight)",
@@ -24,94 +21,21 @@ _WEIGHTS = {
     "trials": "numbers of trials",
     "prior": "prior (a row is one observation, whose log-likelihood counts that many times)",
 }
-_LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}", "~": r"$\sim$", "^": r"\textasciicircum{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}",
-    "*": "{*}", "'": r"\textquotesingle{}", "`": r"\textasciigrave{}",
-    "²": r"\textsuperscript{2}",
-}  # fmt: skip
-_SHRINK_TO_FIT = [
-    r"{\small\setlength{\tabcolsep}{4pt}\providecommand{\resizebox}[3]{#3}% graphicx shrinks it",
-    r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-]
-_CELL_STYLE = "padding:.2em .6em;white-space:nowrap"
 
 
-class Report(NamedTuple):
-    """Lines above and below a table, whose first `n_labels` columns are text."""
-
-    above: list[str]
-    rows: Rows
-    n_labels: int
-    below: list[str]
-
-    def text(self) -> str:
-        above, below = (
-            "\n".join(textwrap.fill(printable(line), 100, subsequent_indent="  ") for line in lines)
-            for lines in (self.above, self.below)
-        )
-        return "\n\n".join(filter(None, [above, grid(self.rows, range(self.n_labels)), below]))
-
-    def markdown(self) -> str:
-        def escape(text: str) -> str:
-            return re.sub(r"[\\`*_\[\]<>|~#&$!]", r"\\\g<0>", printable(text))
-
-        header, *body = ([escape(cell) for cell in row] for row in self.rows)
-        rule = [":--" if j < self.n_labels else "--:" for j in range(len(header))]
-        table = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *body))
-        return "\n\n".join([*map(escape, self.above), table, *map(escape, self.below)])
-
-    def latex(self) -> str:
-        def escape(text: str) -> str:
-            spelt = "".join(_LATEX.get(c, c) for c in printable(text))
-            return re.sub(r"([-,])(?=\1)", r"\1{}", spelt)  # -- would become a dash
-
-        def cell(j: int, text: str) -> str:
-            if j < self.n_labels or not re.fullmatch(r"<?-?([\d.]+(e[-+]\d+)?|inf)", text):
-                return escape(text)
-            text = re.sub(r"e\+?(-?)0?(\d+)", r" \\times 10^{\1\2}", text)
-            return "$" + text.replace("inf", r"\infty") + "$"
-
-        header, *body = (" & ".join(map(cell, range(len(r)), r)) + r" \\" for r in self.rows)
-        shape = "l" * self.n_labels + "r" * (len(self.rows[0]) - self.n_labels)
-        table = [rf"\begin{{tabular}}{{{shape}}}", r"\toprule", header, r"\midrule", *body]
-        table = [*_SHRINK_TO_FIT, *table, r"\bottomrule", r"\end{tabular}}}\par\smallskip"]
-        lines = [*map(escape, self.above), "\n".join(table), *map(escape, self.below)]
-        return "\n\n".join(r"\noindent " + line for line in lines)
-
-    def html(self) -> str:
-        def escape(text: str) -> str:
-            return html.escape(printable(text))
-
-        def lines(texts: list[str]) -> str:
-            return f"<p>{'<br>'.join(map(escape, texts))}</p>"
-
-        def row(cells: list[str], tag: str) -> str:
-            sides = ["left"] * self.n_labels + ["right"] * (len(cells) - self.n_labels)
-            return "<tr>{}</tr>".format("".join(
-                f'<{tag} style="{_CELL_STYLE};text-align:{side}">{escape(cell)}</{tag}>'
-                for side, cell in zip(sides, cells, strict=True)
-            ))  # fmt: skip
-
-        body = "".join(row(cells, "td") for cells in self.rows[1:])
-        table = f"<table><thead>{row(self.rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
-        # These classes keep a notebook from reading the text between two $ as mathematics.
-        start = '<div class="tex2jax_ignore mathjax_ignore">'
-        return f"{start}{lines(self.above)}{table}{lines(self.below)}</div>"
-
-
-def report(result: "Result", fit: Fit) -> Report:
+def printout(result: "Result", fit: Fit) -> Printout:
     table = result.table()
     if result.model != "linear":
-        table["odds_ratio"] = result.odds_ratios()["odds_ratio"]
+        with np.errstate(over="ignore"):
+            table["odds_ratio"] = np.exp(table.estimate.to_numpy())
     statistic = "t" if result.model == "linear" else "z"
     shown = tabulate("", table, fit.level, statistic)
-    for row in np.flatnonzero(fit.withheld & (fit.aliased | fit.unbounded)):
+    for row in np.flatnonzero(fit.aliased | fit.unbounded):
         shown.rows[row + 1][shown.n_labels + 1] = "aliased" if fit.aliased[row] else "separated"
     return shown._replace(above=_heading(result, fit), below=_scores(result) + result.notes)
 
 
-def tabulate(title: str, table: Any, level: float, statistic: str = "statistic") -> Report:
+def tabulate(title: str, table: Any, level: float, statistic: str = "statistic") -> Printout:
     """One of a result's frames."""
     headings = {
         "std_error": "std. error",
@@ -125,7 +49,9 @@ def tabulate(title: str, table: Any, level: float, statistic: str = "statistic")
         for name, column in table.items()
     ]
     n_labels = sum(name in ("term", "contrast", "outcome") for name in table)
-    return Report([title] * bool(title), list(map(list, zip(*columns, strict=True))), n_labels, [])
+    return Printout(
+        [title] * bool(title), list(map(list, zip(*columns, strict=True))), n_labels, []
+    )
 
 
 def _cell(column: str, value: Any) -> str:
@@ -153,8 +79,8 @@ def _p_value(value: float) -> str:
 def weight_kind(fit: Fit) -> str | None:
     if "weight" not in fit.sides:
         return None
-    if fit.frequency or fit.estimate.loss.is_squared:
-        return "frequency" if fit.frequency else "precision"
+    if fit.response.frequency or fit.estimate.loss.is_squared:
+        return "frequency" if fit.response.frequency else "precision"
     return "trials" if fit.response.kind == "proportions" and fit.sample.has_likelihood else "prior"
 
 
@@ -166,20 +92,15 @@ def _heading(result: "Result", fit: Fit) -> list[str]:
         against = listed(list(map(quote, response.classes[1:])))
         lines.append(f"Response: the log-odds of {against} against {quote(response.classes[0])}")
     elif response.kind != "amounts":
-        lines.append(
-            f"Response: {'successes and failures' if response.kind == 'counts' else 'proportions'}"
-        )
-    left_out = [
-        f"{count:,} {why} left out"
-        for count, why in [
-            (result.n_incomplete, "incomplete"),
-            (result.n_weightless, "of weight 0"),
-        ]
-        if count
-    ]
+        lines.append(f"Response: {response.kind.replace('counts', 'successes and failures')}")
+    counts = {"incomplete": result.n_incomplete, "of weight 0": result.n_weightless}
+    left_out = [f"{count:,} {why} left out" for why, count in counts.items() if count]
     lines.append(f"Observations: {result.n_obs:,}" + f" ({', '.join(left_out)})" * bool(left_out))
-    if weights := weight_kind(fit):
-        lines.append(f"Weights: {_WEIGHTS[weights]}")
+    if result.weights:
+        lines.append(f"Weights: {_WEIGHTS[result.weights]}")
+    codings = [(text, own) for text, own in fit.encoder.codings.items() if own.matrix is None]
+    if references := [f"{text} = {own.names[own.base]}" for text, own in codings]:
+        lines.append(f"Reference levels: {listed(references)}")
     errors = "classical" if result.cov == "classical" else f"robust ({result.cov})"
     if result.n_clusters:
         name = f" of {fit.sides['cluster']}" if fit.sides["cluster"] else ""
@@ -221,7 +142,7 @@ def failure(fit: Fit) -> str | None:
         return None
     if fit.estimate.outcome is not Outcome.SEPARATED:
         return f"The fit did not converge, so it has no standard errors: {Outcome.STALLED.value}."
-    layout, stalled = fit.encoder.layout, not (fit.root.size or (fit.unbounded | fit.aliased).all())
+    layout, stalled = fit.layout, not (fit.root.size or (fit.unbounded | fit.aliased).all())
     terms = [term for term in layout.terms if fit.runaway[fit.span(term)].any()]
     remedy = "firth=True (--firth)" if not fit.estimate.loss.is_softmax else "merging classes"
     return (

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from ogive.core.block import Block
 from ogive.core.loss import Loss
-from ogive.inference.products import class_deviations, tiles, times
+from ogive.inference.estimation.products import class_deviations, tiles, times
 from ogive.objective.costs import Costs
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective
@@ -55,7 +55,8 @@ def inverse_root(curvature: Curvature, free: np.ndarray | None = None) -> Root |
             upper, failed = lapack.dpotrf(inner + 1e-13 * len(inner) * np.eye(len(inner)))
         if failed:
             break
-        root = root @ (lapack.dtrtri(upper)[0] / scales[:, None])
+        inverse = lapack.dtrtri(upper)[0] / scales[:, None]
+        root = root @ inverse if attempt or free is not None else inverse
         if accurate:
             return Root(root / np.sqrt(curvature.objective.census.total_weight), attempt > 0)
         inner = _along(curvature, root)

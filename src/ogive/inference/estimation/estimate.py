@@ -6,8 +6,9 @@ from operator import methodcaller
 import numpy as np
 
 from ogive.core.block import Block
+from ogive.core.design import Design
 from ogive.core.loss import Loss, probabilities
-from ogive.inference.information import (
+from ogive.inference.estimation.information import (
     INVOLVED,
     NullSpace,
     Root,
@@ -15,6 +16,7 @@ from ogive.inference.information import (
     inverse_root,
     null_space,
 )
+from ogive.inference.estimation.products import variances
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective
 from ogive.solvers.line_search import line_search
@@ -78,6 +80,18 @@ class Estimate:
         if self.loss.is_softmax:
             return probabilities(np.c_[scores, np.zeros(len(scores))])
         return scores if self.loss.is_squared else probabilities(scores)[:, 1:]
+
+    def residuals(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
+        """Targets less their means, as (n, outputs), and the means."""
+        means = self.means(self.scores(block))
+        if not self.loss.is_softmax:
+            return block.targets - means, means
+        return (block.targets == np.arange(len(self.beta))) - means[:, :-1], means
+
+    def unit_leverage(self, design: Design, means: np.ndarray) -> np.ndarray:
+        """What each row's leverage would be at weight 1, in a model with one output."""
+        spread = variances(design, self.root[0], self.delicate)
+        return spread if self.loss.is_squared else spread * means[:, 0] * (1 - means[:, 0])
 
 
 class Columns:

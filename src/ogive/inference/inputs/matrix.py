@@ -21,8 +21,8 @@ from ogive.core.memory import require_bytes
 from ogive.core.parallel import map_ordered, row_slices
 from ogive.encode.category import Lookup
 from ogive.errors import InputError
-from ogive.inference.formula import Labels, Numbers, Value
-from ogive.inference.variables import occurring
+from ogive.inference.inputs.expression import Numbers
+from ogive.inference.inputs.rows import Seen, Tally
 from ogive.objective.costs import MAX_FACTOR
 from ogive.read.cells import quote, spell
 
@@ -33,10 +33,12 @@ _FEW_CODED = 2  # so few indicators are quicker as dense columns
 class Layout(NamedTuple):
     """Coefficients in the user's order: their names, and their places in [X, 1].
 
-    `terms` gives each term's coefficients. `outer` are the terms that no interaction contains.
+    `pieces` has each name's factors and their levels, in words. `terms` gives each term's
+    coefficients, and `outer` are the terms that no interaction contains.
     """
 
     names: list[str]
+    pieces: list[list[tuple[str, str]]]
     places: np.ndarray
     terms: dict[str, np.ndarray]
     outer: list[str]
@@ -46,31 +48,33 @@ class Layout(NamedTuple):
 class Coding:
     """A factor's levels, and the columns that stand for them beside an intercept."""
 
-    def __init__(self, text: str, labels: Labels) -> None:
-        used = occurring(labels.values)
-        self.levels = labels.values.categories[used]
+    def __init__(self, text: str, tally: Tally) -> None:
+        is_flag = [*map(str, tally.counts)] == ["False", "True"]  # R keeps both levels of one
+        self.levels = list(tally.counts) if is_flag else tally.levels()
+        check_width(len(self.levels) - 1, text)
         self.names = list(map(spell, self.levels))
         if len(self.names) < 2:
             raise InputError(
                 f"{text} has only one level, {quote(self.names[0])}, in the rows that are used"
             )
-        contrasts, self.base, self.matrix = labels.contrasts, 0, None
+        contrasts, self.base, self.matrix = tally.example.contrasts, 0, None
         if contrasts is None or isinstance(contrasts, TreatmentContrasts):
             self.base = self._base(text, contrasts)
-            self.suffixes = [f"[T.{name}]" for name in np.delete(self.names, self.base)]
+            others = [name for name in self.names if name != self.names[self.base]]
+            self.suffixes = [f"[T.{name}]" for name in others]
+            self.words = [f"{name} vs {self.names[self.base]}" for name in others]
             return
-        check_width(len(self.names), text)
         try:
             contrasts = (
                 contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
             )
-            levels = self.levels.tolist()
-            self.matrix = np.asarray(contrasts.get_coding_matrix(levels), float)
-            shape = contrasts.get_factor_format(levels)
-            fields = contrasts.get_coding_column_names(levels)
+            self.matrix = np.asarray(contrasts.get_coding_matrix(self.levels), float)
+            shape = contrasts.get_factor_format(self.levels)
+            fields = contrasts.get_coding_column_names(self.levels)
         except (ValueError, TypeError) as error:
             raise InputError(f"cannot use the contrasts of {text}: {error}") from error
         self.suffixes = [shape.format(name="", field=spell(field)) for field in fields]
+        self.words = [suffix.strip("[]") for suffix in self.suffixes]
 
     def _base(self, text: str, contrasts: TreatmentContrasts | None) -> int:
         if contrasts is None or contrasts.base is UNSET:
@@ -80,40 +84,42 @@ class Coding:
             raise InputError(f"{text}: the reference level is not among the levels, {shown}")
         return base
 
-    def codes(self, labels: Labels, reduced: bool) -> np.ndarray:
+    def codes(self, labels: Any, reduced: bool) -> np.ndarray:
         """Each row's place among the levels or, if reduced, among those but the reference."""
-        places = self.levels.get_indexer(labels.values.categories).astype(np.int32)
+        places = np.arange(len(self.levels), dtype=np.int32)
         if reduced:
             places = np.where(places == self.base, np.int32(-1), places - (places > self.base))
-        return places[labels.values.codes]
+        return places.take(labels.within(self.levels).codes)
 
 
 class _Part(NamedTuple):
     text: str
     suffixes: list[str]
+    words: list[str]
     reduced: bool
     coded: bool
 
 
 class ModelMatrix:
     def __init__(
-        self, terms: list[tuple[str, ...]], intercept: bool, values: Mapping[str, Value]
+        self, terms: list[tuple[str, ...]], intercept: bool, seen: Mapping[str, Seen]
     ) -> None:
-        used = {text: values[text] for term in terms for text in term}
-        self.codings = {t: Coding(t, v) for t, v in used.items() if isinstance(v, Labels)}
+        self.codings = {t: Coding(t, v) for t, v in seen.items() if isinstance(v, Tally)}
         self.parts: dict[str, list[_Part]] = {}
         constant = intercept  # whether the terms so far span the constant column
         for place, term in enumerate(terms):
             parts = self.parts[":".join(term)] = []
             for text in term:
-                if isinstance(value := values[text], Numbers):
-                    parts.append(_Part(text, value.suffixes, False, False))
+                if isinstance(value := seen[text], Numbers):
+                    words = [suffix.strip("[]") for suffix in value.suffixes]
+                    parts.append(_Part(text, value.suffixes, words, False, False))
                     continue
                 # R's rule: a level is dropped if the rest of the term is in the model already.
                 rest, coding = set(term) - {text}, self.codings[text]
                 reduced = constant and (not rest or any(rest <= set(t) for t in terms[:place]))
                 suffixes = coding.suffixes if reduced else [f"[{n}]" for n in coding.names]
-                parts.append(_Part(text, suffixes, reduced, not reduced or coding.matrix is None))
+                words, coded = coding.words if reduced else coding.names, coding.matrix is None
+                parts.append(_Part(text, suffixes, words, reduced, coded or not reduced))
                 constant = True
         self.widths = {t: math.prod(len(p.suffixes) for p in ps) for t, ps in self.parts.items()}
         check_width(sum(self.widths.values()), max(self.widths, key=self.widths.get, default=""))  # type: ignore[arg-type]
@@ -123,18 +129,22 @@ class ModelMatrix:
         return self.widths[term] > _FEW_CODED and any(part.coded for part in self.parts[term])
 
     def _layout(self, terms: list[tuple[str, ...]], intercept: bool) -> Layout:
-        names, spans = [INTERCEPT] * intercept, {}
+        names, pieces, spans = [INTERCEPT] * intercept, [[(INTERCEPT, "")]] * intercept, {}
         for term, parts in self.parts.items():
             spans[term] = len(names) + np.arange(self.widths[term])
-            pieces = [[part.text + suffix for suffix in part.suffixes] for part in parts]
-            names += [":".join(piece[::-1]) for piece in product(*pieces[::-1])]
+            names += map(":".join, _crossed([p.text + s for s in p.suffixes] for p in parts))
+            pieces += _crossed([(p.text, word) for word in p.words] for p in parts)
+        if INTERCEPT in names[1:] and intercept:
+            raise InputError(
+                f"a column named {INTERCEPT} needs another name, or - 1 in the formula"
+            )
         stored = [spans[term] for term in sorted(self.parts, key=self._is_sparse)]
         places = np.concatenate([*stored, np.arange(int(intercept))]).argsort()
         wider = [set(term) for term in terms if len(term) > 1]
         outer = [":".join(term) for term in terms if not any(set(term) < other for other in wider)]
-        return Layout(names, places, spans, outer, intercept)
+        return Layout(names, pieces, places, spans, outer, intercept)
 
-    def design(self, values: Mapping[str, Value], n_rows: int, terms: Iterable[str]) -> Design:
+    def design(self, values: Mapping[str, Any], n_rows: int, terms: Iterable[str]) -> Design:
         """The columns of some terms, in the order that they have in the whole design."""
         dense: list[np.ndarray] = []
         coded: list[tuple[np.ndarray, np.ndarray | None, int]] = []
@@ -166,11 +176,11 @@ class ModelMatrix:
     def _stored_width(self, terms: Iterable[str]) -> int:
         return sum(math.prod(len(p.suffixes) for p in self.parts[t] if not p.coded) for t in terms)
 
-    def _entries(self, term: str, values: Mapping[str, Value]) -> Iterator[tuple]:
+    def _entries(self, term: str, values: Mapping[str, Any]) -> Iterator[tuple]:
         """Pairs of a column in the term (-1 for none) and a number, for each row.
 
         None stands for the next column where a term has no factor, and for 1 where it has only
-        factors. The first part varies fastest, as in R.
+        factors.
         """
         codes: Any = None
         absent: Any = False
@@ -188,11 +198,16 @@ class ModelMatrix:
                     codes = own * stride if codes is None else codes + own * stride
                     absent = absent | (own < 0)
             stride *= len(part.suffixes)
-        for choice in product(*choices[::-1]):
+        for choice in _crossed(choices):
             shift, factors = sum(k for k, _ in choice), [x for _, x in choice]
             numbers = math.prod(factors[1:], start=factors[0]) if factors else None
             plain = codes is None or len(self.parts[term]) == 1
             yield codes if plain else np.where(absent, np.int32(-1), codes + shift), numbers
+
+
+def _crossed(choices: Iterable[list[Any]]) -> list[list[Any]]:
+    """Every way to take one of each. The first varies fastest, as in R."""
+    return [list(choice[::-1]) for choice in product(*list(choices)[::-1])]
 
 
 def check_width(width: int, widest: str) -> None:

@@ -9,9 +9,9 @@ from scipy.special import entr
 from ogive.core.block import Block
 from ogive.core.loss import log_probabilities
 from ogive.errors import InputError
-from ogive.inference.covariance import FULL_LEVERAGE, residuals, unit_leverage
-from ogive.inference.fit import Fit
-from ogive.inference.products import class_deviations, tiles
+from ogive.inference.estimation.covariance import FULL_LEVERAGE
+from ogive.inference.estimation.products import class_deviations, tiles
+from ogive.inference.results.fit import Fit
 
 
 def row_diagnostics(fit: Fit, block: Block) -> dict[str, np.ndarray]:
@@ -20,11 +20,11 @@ def row_diagnostics(fit: Fit, block: Block) -> dict[str, np.ndarray]:
     A row with a frequency weight is described as one of its copies.
     """
     estimate = fit.estimate
-    weights = np.ones(block.design.n_rows) if fit.frequency else block.weights
+    weights = np.ones(block.design.n_rows) if fit.response.frequency else block.weights
     if estimate.loss.is_softmax:
         return _of_classes(fit, block, weights)
-    errors, means = residuals(estimate, block)
-    leverage = np.minimum(unit_leverage(estimate, block.design, means) * weights, 1)
+    errors, means = estimate.residuals(block)
+    leverage = np.minimum(estimate.unit_leverage(block.design, means) * weights, 1)
     room = np.where(leverage > FULL_LEVERAGE, np.nan, 1 - leverage)
     columns = {"fitted": means[:, 0], "residual": errors[:, 0]}
     with np.errstate(all="ignore"):
@@ -72,7 +72,7 @@ def variance_inflation(fit: Fit) -> Any:
     """Fox and Monette's generalised factor, from the correlations of the coefficients."""
     if fit.estimate.loss.is_softmax:
         raise InputError("variance inflation is for linear and logistic models")
-    layout, root = fit.encoder.layout, fit.in_order(fit.estimate.root)
+    layout, root = fit.layout, fit.in_order(fit.estimate.root)
     used = root.any(axis=1) & ~fit.unbounded
     used[: layout.intercept] = False
     root = root[used] / np.linalg.norm(root[used], axis=1, keepdims=True)

@@ -7,14 +7,13 @@ is lopsided, so intervals and tests come from the penalised likelihood, as in R'
 from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import ndtri
+from scipy.special import chdtrc, ndtri
 
 from ogive.core.block import Block
 from ogive.core.loss import probabilities
-from ogive.inference.estimate import Columns, Estimate
-from ogive.inference.information import Root, inverse_root
-from ogive.inference.products import variances
+from ogive.inference.estimation.estimate import Columns, Estimate
+from ogive.inference.estimation.information import Root, inverse_root
+from ogive.inference.estimation.products import variances
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Point
 from ogive.solvers.report import Outcome
@@ -47,12 +46,24 @@ class Firth:
         loss = self.objective.at(theta).value * self.objective.census.total_weight
         return self.columns.estimate(theta, self.root, loss, self.outcome)
 
+    def profile(self, order: np.ndarray, level: float) -> dict[str, np.ndarray]:
+        """The tests and intervals of the columns in `order`."""
+        statistics, lows, highs = np.full((3, len(order)), np.nan)
+        for row in np.flatnonzero(
+            np.isin(order, self.columns.places) & bool(self.root.matrix.size)
+        ):
+            estimate = self.contrasts[self.columns.places.searchsorted(order[row])] @ self.theta
+            statistics[row] = np.copysign(np.sqrt(self.ratio(order[[row]])), estimate)
+            lows[row], highs[row] = (self._limit(order[row], level, side) for side in (-1, 1))
+        tails = chdtrc(1, statistics**2)
+        return {"statistic": statistics, "p_value": tails, "conf_low": lows, "conf_high": highs}
+
     def ratio(self, places: np.ndarray) -> float:
         """Twice what the penalised log-likelihood loses with these columns' coefficients at 0."""
         rows = self.contrasts[self.columns.places.searchsorted(places)]
         return 2 * max(self._held(rows, np.zeros(len(rows)), 0 * self.theta).value - self.value, 0)
 
-    def limit(self, place: int, level: float, side: int) -> float:
+    def _limit(self, place: int, level: float, side: int) -> float:
         """One end of a column's profile interval, by Newton's method on the root of the loss."""
         row = self.contrasts[self.columns.places.searchsorted(place)]
         spread = self.root.matrix.T @ row
@@ -83,6 +94,8 @@ class Firth:
         return self._search(starts, root @ basis[:, len(rows) :])
 
     def _search(self, starts: list[np.ndarray], span: np.ndarray) -> Point:
+        from scipy.optimize import minimize  # slow to load
+
         best = [min((Point(theta, *self._at(theta)) for theta in starts), key=lambda p: p.value)]
         start = best[0].theta
 

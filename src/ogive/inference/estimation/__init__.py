@@ -1,0 +1,1 @@
+"""Estimates and their covariance, from sums over blocks of rows."""

@@ -1,0 +1,1 @@
+"""What a fit tells: tables, tests, predictions and diagnostics."""
