@@ -118,8 +118,8 @@ def test_metrics_are_scikit_learns(name):
     loss, block = problem(name, 200, 5)
     weights = np.random.default_rng(0).random(200)
     objective = objective_of(loss, Block(block.design, block.targets, weights), 0.1)
-    scores, jury = block.scores(*solve(objective)[:2]), Jury(loss, [objective.source])
-    held = jury.verdict(jury.trials([0.1], scores[None]), "", 1.0, 0.0)
+    scores, jury = block.scores(*solve(objective)[:2]), Jury(loss, [objective.source], "")
+    held = jury.verdict(jury.trials([0.1], scores[None]), 1.0, 0.0)
     y, options = block.targets[:, 0], {"sample_weight": weights}
     if loss.is_squared:
         rmse = metrics.root_mean_squared_error(y, scores, **options)
@@ -171,7 +171,7 @@ def test_bad_groups_are_named(groups, message):
 def test_validation_rows_choose_and_are_not_trained_on(n_columns):
     loss, block = problem("logistic", 1200, n_columns)
     train, test = halves(block, 200)
-    tuned = tune(objective_of(loss, train), validation=MemorySource(test))
+    tuned = tune(objective_of(loss, train), validation=[MemorySource(test)])
     direct = solve(objective_of(loss, train, tuned.alpha))
     np.testing.assert_allclose(tuned.solution.coef, direct.coef, atol=1e-3)
     assert mean_loss(loss, test, direct) < 1.005 * best_on_grid(loss, train, test, tuned.alpha)

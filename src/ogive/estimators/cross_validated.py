@@ -100,9 +100,9 @@ class _CrossValidated(LinearModel):
             )
             runs = []
             for mix, objective in enumerate(objectives):
-                runs.append(run := CrossValidation(objective, splits, grids[mix], settings))
-                run.models = None if models is None else models[:, mix]
-                run.run(scoring.judge, summed=summed, by_loss=scoring.sign < 0)
+                room = None if models is None else models[:, mix]
+                runs.append(CrossValidation(objective, splits, grids[mix], settings, summed, room))
+                runs[-1].run(scoring.judge, by_loss=scoring.sign < 0)
             scores = np.stack([run.values for run in runs], axis=1)
             mix, curve = _choose(scores, grids, self.one_standard_error, scoring)
             # More digits cost a small problem next to nothing, beside the search.

@@ -19,7 +19,7 @@ from ogive.kernels.losses import LOGISTIC, SOFTMAX, SQUARED
 from ogive.objective.objective import Coefficients
 from ogive.solvers.report import Solution
 from ogive.tuning.cross_validation import Judge
-from ogive.tuning.measures import area_under_roc, measure_of, row_hits, row_losses
+from ogive.tuning.measures import measure_of, row_hits, row_losses
 
 # A scorer spends longer checking its input than a fit takes, so the commonest are computed here.
 _OWN = {
@@ -64,7 +64,7 @@ class Scoring:
             if self.name == "accuracy":
                 return row_hits(self.loss, scores, targets) @ weights / weights.sum()
             if self.name == "roc_auc":
-                return [area_under_roc(own, targets, weights) for own in scores]
+                return _areas(scores[..., 0], weights * [1 - targets[:, 0], targets[:, 0]])
             scale = -measure_of(self.loss)[1] / weights.sum()
             return row_losses(self.loss, scores, targets) @ weights * scale
 
@@ -91,6 +91,13 @@ class Scoring:
                 return float(self.scorer(fitted, X, y, **options))
 
         return lambda scores, models: list(map(value, scores, models))
+
+
+def _areas(scores: np.ndarray, masses: np.ndarray) -> list[float]:
+    from ogive.model.metrics import Ranking  # which loads the readers of files
+
+    with np.errstate(invalid="ignore"):  # one class has no area
+        return [Ranking.of(own, masses).area() for own in scores]
 
 
 def _rows_of(X: Any, rows: np.ndarray) -> Any:

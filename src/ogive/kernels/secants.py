@@ -30,17 +30,3 @@ def rewind(
         share = shares[k] - dot(changes[k], direction) / bends[k]
         for j in range(direction.size):
             direction[j] += share * steps[k, j]
-
-
-@summing_kernel
-def solve_each(pairs: np.ndarray, count: int, diagonals: np.ndarray, vectors: np.ndarray) -> None:
-    """Both loops for several models, in place. `pairs` holds each one's steps and changes."""
-    bends, shares = np.empty(pairs.shape[2]), np.empty(pairs.shape[2])
-    for m in range(len(vectors)):
-        steps, changes, vector = pairs[m, 0], pairs[m, 1], vectors[m]
-        for k in range(min(count, len(steps))):
-            bends[k] = max(dot(steps[k], changes[k]), 1e-200)
-        unwind(steps, changes, bends, count, shares, vector)
-        for j in range(vector.size):
-            vector[j] /= diagonals[m, j]
-        rewind(steps, changes, bends, count, shares, vector)

@@ -3,18 +3,15 @@
 One model's pass waits on memory and on Python. Fifty models' pass is two matrix products.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ogive.core.parallel import reduce_ordered, row_slices
-from ogive.kernels.secants import solve_each
+from ogive.kernels import batch as kernels
 from ogive.sources.base import add
 from ogive.tuning.quadratic import Quadratic
-
-Tiles = list[tuple[slice, np.ndarray]]
 
 _TILE = 2**17  # scores, which stay in cache
 _MOST_KEPT = 2**25  # elements of X, whose tiles are worth keeping from pass to pass
@@ -31,27 +28,28 @@ class Batch:
         block, theta = model.objective.source.resident, model.theta
         assert block
         self.model, self.block = model, block
-        self.ratios = alphas[..., None] / model.objective.alpha
         self.weights = np.array([own / own.sum() for own in weights])
+        self.ratios = alphas[..., None] / model.objective.alpha
         # Softmax scores are measured from the last class's, as the logistic's are from class 0.
         self.origin = (theta[:, :-1] - theta[:, -1:] if model.loss.is_softmax else theta).T
+        self.dtype: Any = np.float32
+        free, width = self.origin.shape
+        self.length = max(min(_TILE // (free * alphas.size), _TILE // width), 256)
+        self.kept: dict[tuple[int, Any], tuple[Any, ...]] = {}
 
     def solve(self, allowed_error: float) -> tuple[np.ndarray, np.ndarray]:
         """L-BFGS for each model. Gives the steps, NaN where it failed, and the iterations."""
         ratios, shares = self.ratios, self.model.shares
-        is_small = self.origin.shape[1] * self.block.design.n_rows <= _MOST_KEPT
-        tiles = cache(self._tiles) if is_small else self._tiles
-        at = partial(self._at, tiles, np.float32)
-        slopes = at(np.zeros((1, len(self.weights), len(shares))), 0 * ratios[:1])[1]
+        slopes = self._at(np.zeros((1, len(self.weights), len(shares))), 0 * ratios[:1])[1]
         steps = -(slopes + ratios * self.model.pull.T) / (1 - shares + ratios * shares)
-        values, gradients = at(steps, ratios)
+        values, gradients = self._at(steps, ratios)
         pairs = np.empty((*steps.shape[:2], 2, _MEMORY, len(shares)))
         curvature, length = np.ones((2, *ratios.shape))  # against the quadratic's, and a full step
         done, counts = np.full(steps.shape, np.nan), np.zeros(steps.shape[:2], int)
         active = np.arange(len(steps))
         for count in range(_MOST_STEPS):
             moves, diagonals = -gradients, curvature * (1 - shares) + ratios * shares
-            solve_each(_flat(pairs), count, _flat(diagonals), _flat(moves))
+            kernels.directions(_flat(pairs), count, _flat(diagonals), _flat(moves))
             least = _LEAST_CURVATURE * np.minimum(curvature, 1) * (1 - shares) + ratios * shares
             gaps = np.maximum(0.5 * _dots(gradients, gradients / least), -_dots(gradients, moves))
             # Slow progress shows flat directions, where the estimate is too low.
@@ -66,9 +64,9 @@ class Batch:
                 memory = pairs, diagonals, curvature, length
                 pairs, diagonals, curvature, length = (a[going] for a in memory)
             if count == _ROUGH_STEPS:
-                at = partial(self._at, tiles, np.float64)
+                self.dtype = np.float64
             moves *= length
-            new_values, new_gradients = at(steps + moves, ratios)
+            new_values, new_gradients = self._at(steps + moves, ratios)
             changes = new_gradients - gradients
             pairs[:, :, 0, count % _MEMORY], pairs[:, :, 1, count % _MEMORY] = moves, changes
             growth = _dots(changes, changes / diagonals) / _dots(changes, moves)
@@ -80,62 +78,44 @@ class Batch:
             gradients = np.where(kept, new_gradients, gradients)
         return done, counts
 
-    def _at(
-        self, tiles: Callable[..., Tiles], dtype: Any, steps: np.ndarray, ratios: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
+    def _at(self, steps: np.ndarray, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each model's objective and its gradient."""
-        model, design, (free, width) = self.model, self.block.design, self.origin.shape
-        thetas = (steps.reshape(-1, free * width) @ model.basis.T).reshape(-1, free, width)
-        thetas = (thetas + self.origin).swapaxes(0, 1).astype(dtype, order="C")
-        cuts = row_slices(design.n_rows, design.work(thetas.size // width) / 2, thetas.size)
-        losses, sums = reduce_ordered(
-            lambda cut: self._sums(thetas, tiles(cut.start, cut.stop, dtype)), cuts, add
-        )
-        slopes = (sums.swapaxes(0, 1).reshape(-1, free * width) @ model.basis).reshape(steps.shape)
+        model, design = self.model, self.block.design
+        thetas = (_flat(steps) @ model.basis.T + self.origin.ravel()).astype(self.dtype)
+        starts = range(0, design.n_rows, self.length)
+        cuts = row_slices(len(starts), design.work(ratios.size * len(self.origin)) / 4, thetas.size)
+        losses, sums = reduce_ordered(lambda cut: self._sums(thetas, starts[cut]), cuts, add)
         pulls = model.pull.T + model.shares * steps
         penalties = ratios * (model.shrinkage + 0.5 * _dots(pulls + model.pull.T, steps))
+        slopes = (sums @ model.basis).reshape(steps.shape)
         return losses.reshape(ratios.shape) + penalties, slopes + ratios * pulls
 
-    def _tiles(self, start: int, stop: int, dtype: Any) -> Tiles:
-        """These rows of [X, 1], in short runs."""
-        free, width = self.origin.shape
-        length = max(_TILE // (free * self.ratios.size), 512)
-        return [
-            (slice(start + span.start + first, start + span.start + first + len(tile)), tile)
-            for span, whole in self.block.design.take(slice(start, stop)).tiles()
-            for first in range(0, len(whole), length)
-            for tile in [whole[first : first + length, :width].astype(dtype)]
-        ]
-
-    def _sums(self, thetas: np.ndarray, tiles: Tiles) -> tuple[np.ndarray, ...]:
-        losses, sums = np.zeros(thetas.shape[1]), np.zeros(thetas.shape)
-        for rows, tile in tiles:
-            scores = thetas.reshape(-1, tile.shape[1]) @ tile.T
-            by_fold = scores.reshape(len(thetas), -1, len(self.weights), len(tile))
-            losses += self._residuals(by_fold, rows).ravel()
-            sums += (scores @ tile).reshape(sums.shape)
+    def _sums(self, thetas: np.ndarray, starts: range) -> tuple[np.ndarray, np.ndarray]:
+        losses, sums = np.zeros(len(thetas)), np.zeros(thetas.shape)
+        for x, wanted, weights, offset in map(self._tile, starts):
+            scores = thetas.reshape(-1, x.shape[1]) @ x.T
+            by_model = scores.reshape(len(thetas), -1, len(x))
+            if offset is not None:
+                by_model += offset
+            kernels.residuals(by_model, wanted, weights, losses)
+            sums += (scores @ x).reshape(sums.shape)
         return losses, sums
 
-    def _residuals(self, scores: np.ndarray, rows: slice) -> np.ndarray:
-        """Sum the loss, and turn (classes, alphas, folds, rows) scores into weighted residuals."""
-        weights = self.weights[:, rows].astype(scores.dtype)
-        wanted: Any = self.block.targets[rows].T.astype(scores.dtype)
-        if self.block.offset is not None:
-            offset = self.block.offset[rows].T
-            scores += (offset if len(offset) == 1 else offset[:-1] - offset[-1])[:, None, None]
+    def _tile(self, start: int) -> tuple[Any, ...]:
+        """A run of rows of [X, 1], with their targets, weights and offset along the last axis."""
+        if tile := self.kept.get((start, self.dtype)):
+            return tile
+        rows, (free, width) = slice(start, start + self.length), self.origin.shape
+        block = self.block.take(rows)
+        x = np.vstack([own[:, :width] for _, own in block.design.tiles()], dtype=self.dtype)
+        wanted, offset = block.targets.T, None if block.offset is None else block.offset.T
         if self.model.loss.is_softmax:
-            classes = np.arange(len(scores))[:, None]
-            wanted = wanted[:-1] if len(wanted) > 1 else wanted == classes
-        wanted = wanted[:, None, None] * weights
-        top = scores.max(axis=0, initial=0)
-        scores -= top
-        loss = np.vecdot(top, weights - wanted.sum(axis=0)) - np.vecdot(scores, wanted).sum(axis=0)
-        total = np.exp(np.negative(top, out=top), out=top)
-        for own in np.exp(scores, out=scores):
-            total += own
-        scores *= weights / total
-        scores -= wanted
-        return loss + np.vecdot(np.log(total, out=total), weights)
+            wanted = wanted[:-1] if len(wanted) > 1 else wanted == np.arange(free)[:, None]
+            offset = None if offset is None else offset[:-1] - offset[-1]
+        tile = x, np.array(wanted, float, order="C"), self.weights[:, rows].copy(), offset
+        if width * self.block.design.n_rows <= _MOST_KEPT:
+            self.kept[start, self.dtype] = tile
+        return tile
 
 
 def _flat(array: np.ndarray) -> np.ndarray:

@@ -13,14 +13,14 @@ _MOST_JUDGED = 500_000  # rows, whose scores under every penalty are kept in mem
 _GLANCE = 128  # rows of each block
 
 
-class Survey(NamedTuple):
+class Guess(NamedTuple):
     n_rows: int
     """Those with a weight."""
     alpha: float
     """An L2 penalty of about the right size."""
 
 
-def survey(objective: Objective) -> Survey:
+def first_guess(objective: Objective) -> Guess:
     """An L2 penalty is a prior on the coefficients. Take the one under which scores vary by about
     as much as the noise in least squares, and by about 3 in log odds."""
     n_rows, dense, sparse = objective.source.survey(_squares)
@@ -34,7 +34,7 @@ def survey(objective: Objective) -> Survey:
     alpha = (size or n_rows) / n_rows**2 / (1 if objective.loss.is_squared else 8)
     if is_wordy(objective):  # long rows that share little are told apart under a fainter one
         alpha /= 1 if objective.loss.is_squared else 4 * max(objective.loss.n_outputs / 8, 1)
-    return Survey(n_rows, float(alpha))
+    return Guess(n_rows, float(alpha))
 
 
 def is_wordy(objective: Objective) -> bool:

@@ -13,7 +13,7 @@ from ogive.core.block import Block
 from ogive.core.design import Design
 from ogive.objective.objective import Objective
 from ogive.sources.memory import MemorySource
-from ogive.tuning.folds import map_fits
+from ogive.tuning.folds import as_it_stands, map_fits
 from ogive.tuning.quadratic import diagonalise
 from ogive.tuning.splits import Split, as_slice, counted_rows
 from ogive.tuning.trials import PARTS, Findings, Jury, Trial, Trials
@@ -49,7 +49,7 @@ class GramFold:
         source = MemorySource(Block(Design.of(rows[:, :width].copy()), rows[:, width + 1 :]))
         small = Objective(source, whole.loss, l1_ratio=whole.l1_ratio, intercept=False)
         small.factors, small.l1_factors = whole.factors[:width], whole.l1_factors[:width]
-        return small.with_alpha(whole.alpha)
+        return as_it_stands(small.with_alpha(whole.alpha))
 
     def test_losses(self, coefs: np.ndarray) -> np.ndarray:
         """Each model's loss, summed over the held-out rows."""
@@ -77,6 +77,13 @@ def gram_folds(objective: Objective, splits: Sequence[Split]) -> list[GramFold]:
     return [GramFold(objective, *sums) for sums in zip(_sums(objective, trains), held, strict=True)]
 
 
+def suits(objective: Objective, n_rows: int) -> bool:
+    """Ridge with so many rows that a factorisation for each fold costs less than a pass."""
+    is_ridge = objective.loss.is_squared and not objective.has_l1
+    is_tall = n_rows > max(10_000, 4 * objective.n_columns**2)
+    return bool(is_ridge and is_tall and objective.source.resident)
+
+
 def search(objective: Objective) -> Findings:
     """Cross-validate a ridge penalty, from the objective's own, over the jury's parts."""
     block, total = objective.source.resident, objective.census.total_weight
@@ -94,9 +101,8 @@ def search(objective: Objective) -> Findings:
         ]
         return list(map(Trial, alphas.tolist(), np.transpose(losses) / total))
 
-    trials = Trials(Jury(objective.loss, [objective.source]))
-    alpha = trials.explore(attempt, objective.alpha, 27.0, 1e-5)
-    return Findings(alpha, trials, f"{PARTS}-fold cross-validation")
+    trials = Trials(Jury(objective.loss, [objective.source], f"{PARTS}-fold cross-validation"))
+    return Findings(trials.explore(attempt, objective.alpha, 27.0, 1e-5), trials)
 
 
 def _each_against_the_rest(objective: Objective, parts: list[np.ndarray]) -> list[GramFold]:

@@ -11,7 +11,7 @@ from ogive.objective.objective import Objective
 from ogive.progress import Progress
 from ogive.solvers.report import Settings
 from ogive.sources.base import Source
-from ogive.tuning.first_guess import Survey, rows_to_judge
+from ogive.tuning.first_guess import rows_to_judge
 from ogive.tuning.folds import Fits, as_it_stands
 from ogive.tuning.quadratic import Quadratic, model_cost
 from ogive.tuning.splits import thinned
@@ -21,33 +21,41 @@ _RATIO = 3.0
 _LADDER = _RATIO ** np.arange(-30.0, 25)
 _ENOUGH_ROWS = 10_000  # to leave out; the score's standard error is then about 1% of it
 _MOST_TRIALS, _MOST_FITS = 60, 16
+_PASSES_A_FOLD = 35  # about what one fold's fits take
 _SAMPLE_NOISE = 5e-4
 _CAUTION = 3.0  # over the count of independent residuals; AICc has 2
 _TRUSTED_MOVE = 0.25  # in scores, as a root mean square
+
+
+def suits(objective: Objective, n_rows: int) -> bool:
+    """Whether one Hessian, its eigenvectors and the rows' leverages cost less than folds would."""
+    costs = Costs(objective)
+    # Softmax leaves a row out along one line, which is too few where rows have great leverage.
+    if objective.has_l1 or (objective.loss.is_softmax and n_rows < 3 * costs.width):
+        return False
+    leverages = (
+        costs.gram(_thinning(objective, n_rows)) * 2 * (costs.hessian_side / costs.width) ** 2
+    )
+    folds = min(8, max(1, 20_000 / n_rows))  # few rows take more folds, and say less in each
+    # Least squares and tables of levels are fitted through the Hessian, where that is affordable.
+    by_hessian = (objective.loss.is_squared or objective.census.n_stored) and costs.hessian() < 100
+    a_fold = _PASSES_A_FOLD + 4 * costs.hessian() if by_hessian else _PASSES_A_FOLD
+    return model_cost(objective) + leverages < folds * a_fold
 
 
 def _thinning(objective: Objective, n_rows: int) -> int:
     return max(1, int(n_rows / rows_to_judge(objective, _ENOUGH_ROWS)))
 
 
-def cost(objective: Objective, n_rows: int) -> float:
-    """One Hessian, its eigenvectors and the rows' leverages, in passes."""
-    costs = Costs(objective)
-    side = costs.hessian_side
-    leverages = costs.gram(_thinning(objective, n_rows)) * 2 * (side / costs.width) ** 2
-    return model_cost(objective) + leverages
-
-
 def search(
-    objective: Objective, glance: Survey, fits: Fits, settings: Settings, bar: Progress
+    objective: Objective, n_rows: int, fits: Fits, settings: Settings, bar: Progress
 ) -> Findings:
     """Fit, read the best penalty from the quadratic there, and fit again if that is far away."""
-    objective = as_it_stands(objective)
-    every = _thinning(objective, glance.n_rows)
+    objective, every = as_it_stands(objective), _thinning(objective, n_rows)
     rows = objective.source.derive(partial(thinned, every, settings.seed))
-    jury = Jury(objective.loss, [rows])
     method = "leave-one-out" if objective.loss.is_squared else "approximate leave-one-out"
-    method += f" on {len(jury.weights):,} rows" if every > 1 else ""
+    jury = Jury(objective.loss, [rows], method)
+    jury.method += f" on {len(jury.weights):,} rows" if every > 1 else ""
 
     def quadratic(alpha: float) -> Quadratic:
         anchor = objective.with_alpha(alpha)
@@ -56,10 +64,10 @@ def search(
             return Quadratic(anchor, anchor.null_model())
         return Quadratic(anchor, anchor.parameters(*fits.solve(anchor, settings)[:2]))
 
-    fitted, alpha = Trials(jury), glance.alpha
+    fitted, alpha = Trials(jury), objective.alpha
     while len(fitted.tried) < _MOST_FITS:
         model = quadratic(alpha)
-        trials, proposal = _trials(model, rows, jury, glance.n_rows)
+        trials, proposal = _trials(model, rows, jury, n_rows)
         fitted.add(trial for trial in trials.tried if trial.alpha == alpha)
         if fitted.tried and fitted.tried[fitted.best].alpha != alpha:
             break
@@ -69,14 +77,14 @@ def search(
             trusted = _holds(model, [trial.alpha for trial in trials.tried], 1.01 * _RATIO)
             trusted[trials.best] = True
             trials.tried = list(compress(trials.tried, trusted))
-            return Findings(alpha, trials, method)
+            return Findings(alpha, trials)
     # Where classes are all but separated, a quadratic speaks only for its own penalty.
     while len(fitted.tried) < _MOST_FITS:
         alpha = fitted.beyond(_RATIO, 1e-3) or fitted.best_alpha()
         if any(1 / 1.5 < alpha / trial.alpha < 1.5 for trial in fitted.tried):
             break
         fitted.add(jury.trials([alpha], quadratic(alpha).left_out(rows, np.array([alpha]))))
-    return Findings(fitted.best_alpha(), fitted, method)
+    return Findings(fitted.best_alpha(), fitted)
 
 
 def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> tuple[Trials, float]:

@@ -34,14 +34,3 @@ def row_hits(loss: Loss, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
     if targets.shape[1] == 1:
         return scores.argmax(axis=-1) == targets[:, 0]
     return targets[np.arange(len(targets)), scores.argmax(axis=-1)]
-
-
-def area_under_roc(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
-    """For one model's (rows, 1) scores: how often a positive row outranks a negative one."""
-    order = scores[:, 0].argsort()
-    ties = np.flatnonzero(np.diff(scores[order, 0], prepend=-np.inf))
-    positive = np.add.reduceat((weights * targets[:, 0])[order], ties)
-    negative = np.add.reduceat((weights * (1 - targets[:, 0]))[order], ties)
-    return (
-        positive @ (negative.cumsum() - negative / 2) / (positive.sum() * negative.sum() or np.nan)
-    )

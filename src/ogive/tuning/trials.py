@@ -51,10 +51,10 @@ class Jury:
     """The held-out rows, dealt into parts in turn. Rows of one group share a part."""
 
     def __init__(
-        self, loss: Loss, sources: Sequence[Source], groups: np.ndarray | None = None
+        self, loss: Loss, sources: Sequence[Source], method: str, groups: np.ndarray | None = None
     ) -> None:
         blocks = [pair for source in sources for pair in source.survey(_labels, list.__iadd__)]
-        self.loss = loss
+        self.loss, self.method = loss, method
         self.targets, weights = (np.concatenate(side) for side in zip(*blocks, strict=True))
         if not weights.any():
             raise InputError("no held-out row has a positive weight, so alpha cannot be chosen")
@@ -73,15 +73,13 @@ class Jury:
     def by_part(self, values: Any) -> np.ndarray:
         return np.bincount(self.parts, values * self.weights, PARTS)
 
-    def verdict(
-        self, tried: Sequence[Trial], method: str, leverage: float, allowance: float
-    ) -> HeldOut:
+    def verdict(self, tried: Sequence[Trial], leverage: float, allowance: float) -> HeldOut:
         """Score each part under the trial that the other parts would have chosen.
 
         The lowest loss among the trials is lower than new rows would give: it was picked for that.
         A part's labels still sway the choice through the models that score the other parts. With
         a `leverage` of 1, as many columns as rows, that flatters as much again, and is added too.
-        `allowance` is what a log loss gained from held-out rows having the classes' own shares.
+        `allowance` is Akaike's, for a log loss on held-out rows that have the classes' own shares.
         """
         loss, targets = self.loss, self.targets
         _, losses, hits = map(np.array, zip(*tried, strict=True))
@@ -97,7 +95,7 @@ class Jury:
 
         mean = float(losses[picks].sum())
         mean += leverage * (mean - float(losses.sum(axis=1).min()))
-        return HeldOut(method, metrics(mean, hits[picks]), metrics(usual.value, usual.hits))
+        return HeldOut(self.method, metrics(mean, hits[picks]), metrics(usual.value, usual.hits))
 
 
 def _labels(block: Block) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -169,4 +167,3 @@ class Trials:
 class Findings(NamedTuple):
     alpha: float
     trials: Trials
-    method: str
