@@ -11,6 +11,7 @@ from scipy import sparse
 
 import ogive
 from ogive.cli import main
+from ogive.core.device.backends import TorchDevice
 
 ABSENT = "cuda:99"
 
@@ -142,6 +143,16 @@ def test_an_absent_device_is_a_clear_error(device, message):
         ogive.fit("not read.csv", "y", device=device)
 
 
+def test_tiles_shrink_on_a_card_that_is_nearly_full(monkeypatch):
+    device = TorchDevice(torch.device("cuda"))
+    monkeypatch.setattr(device, "free_bytes", lambda: 10**9)
+    assert 10**7 < 4 * 8 * device.tile_size < 10**9 / 2
+
+
+def test_a_reversed_array_of_one_element_is_sent():
+    assert TorchDevice(torch.device("cpu")).put(np.ones((2, 1))[:, ::-1]).shape == (2, 1)
+
+
 def test_the_command_line(tmp_path, capsys):
     file, model = str(tmp_path / "rows.csv"), str(tmp_path / "m.ogive")
     np.savetxt(
@@ -179,4 +190,4 @@ def test_a_model_loads_and_predicts_where_there_is_no_pytorch(tmp_path):
         model.fit(X, labels)
     """
     done = subprocess.run([sys.executable, "-c", script, tmp_path / "saved"], capture_output=True)
-    assert b"InputError: device 'cuda' needs PyTorch or CuPy" in done.stderr
+    assert b"InputError: device 'cuda' is not available: it needs PyTorch or CuPy" in done.stderr

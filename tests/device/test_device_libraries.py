@@ -35,9 +35,6 @@ class StrictDevice(Device):
         parts = tuple(map(self.fetch, (values, columns, pointers)))
         return StrictMatrix(self, sparse.csr_array(parts, shape))
 
-    def dense(self, matrix):
-        return self.put(matrix.rows.toarray())
-
 
 class StrictMatrix:
     def __init__(self, device, rows):

@@ -1,7 +1,10 @@
 """What the array API standard leaves out: transfers, sparse products and free memory."""
 
+import re
 import warnings
 from abc import ABC, abstractmethod
+from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -10,14 +13,15 @@ import numpy as np
 from ogive.core.memory import available_bytes
 from ogive.errors import InputError
 
+_NO_FLOAT64 = "device 'mps' has no float64, which ogive sums in: move the data to the CPU"
+
 
 class Device(ABC):
     """`put` and `fetch` are the only transfers. Each waits for the device."""
 
     xp: Any
     place: Any
-    # Elements. A GPU must be kept busy for longer than Python takes to launch a tile's kernels.
-    tile_size = 2**26
+    name = ""  # such as "cuda:0"
 
     @abstractmethod
     def put(self, array: np.ndarray) -> Any: ...
@@ -37,8 +41,12 @@ class Device(ABC):
     def sparse(self, pointers: Any, columns: Any, values: Any, shape: tuple[int, int]) -> Any:
         """The library's CSR matrix, which `@` multiplies by a dense one."""
 
-    @abstractmethod
-    def dense(self, matrix: Any) -> Any: ...
+    @cached_property
+    def tile_size(self) -> int:
+        """In elements. A GPU must be kept busy while Python launches the next tile's kernels, and
+        have room for a few tiles beside X. On a CPU, a tile stays in the cache."""
+        is_cpu = self.name.startswith("cpu")
+        return 2**20 if is_cpu else int(np.clip(self.free_bytes() // 128, 2**20, 2**26))
 
     def own(self, array: Any) -> Any:
         """An array that may be NumPy's, or may be here already."""
@@ -54,14 +62,13 @@ class Device(ABC):
 class TorchDevice(Device):
     def __init__(self, place: Any) -> None:
         self.torch, self.xp = import_module("torch"), import_module("array_api_compat.torch")
-        self.place = place
-        if place.type == "cpu":
-            self.tile_size = 2**20  # stays in the cache
-        elif place.type == "meta":
+        self.place, self.name = place, f"{place.type}:{place.index or 0}"
+        if place.type == "meta":
             raise InputError("the 'meta' device holds no values")
 
     def put(self, array: np.ndarray) -> Any:
-        return self.torch.tensor(array if array.flags.forc else array.copy(), device=self.place)
+        is_plain = array.flags.forc and min(array.strides, default=0) >= 0
+        return self.torch.tensor(array if is_plain else array.copy(), device=self.place)
 
     def fetch(self, array: Any) -> np.ndarray:
         array = array.detach().to_dense()
@@ -72,12 +79,13 @@ class TorchDevice(Device):
     def free_bytes(self) -> int:
         if self.place.type == "cpu":
             return available_bytes()
-        card, place = self.torch.get_device_module(self.place), self.place
+        card, place = getattr(self.torch, self.place.type), self.place
         pooled = card.memory_reserved(place) - card.memory_allocated(place)
         return int(card.mem_get_info(place)[0] + pooled)
 
     def unpack(self, matrix: Any) -> Any:
-        _require_float64(self.place)
+        if self.place.type == "mps":
+            raise InputError(_NO_FLOAT64)
         matrix = matrix.detach()
         if matrix.layout == self.torch.strided:
             return matrix
@@ -94,14 +102,11 @@ class TorchDevice(Device):
                 *parts, shape, device=self.place, check_invariants=False
             )
 
-    def dense(self, matrix: Any) -> Any:
-        return matrix.to_dense()
-
 
 class CuPyDevice(Device):
     def __init__(self, place: Any) -> None:
         self.cupy, self.xp = import_module("cupy"), import_module("array_api_compat.cupy")
-        self.place = place
+        self.place, self.name = place, f"cuda:{place.id}"
         if place.id != (current := self.cupy.cuda.Device().id):
             raise InputError(
                 f"CuPy computes on its current GPU, {current}, and not on GPU {place.id}: "
@@ -129,57 +134,22 @@ class CuPyDevice(Device):
         matrix.has_canonical_format = True  # or the first product waits to find out
         return matrix
 
-    def dense(self, matrix: Any) -> Any:
-        return matrix.toarray()
-
 
 def named_device(name: str) -> Device:
-    """PyTorch's device of this name or, without PyTorch, CuPy's."""
-    kind, _, index = name.partition(":")
-    if _loads("torch"):
-        return _torch_device(name)
-    if kind != "cuda" or not (index or "0").isdigit() or not _loads("cupy"):
-        raise InputError(
-            f"device {name!r} needs PyTorch or CuPy: install one with support for your GPU, "
-            "or leave the device unset to fit on the CPU"
-        )
-    cuda = import_module("cupy").cuda
-    _require_present(name, cuda.runtime.getDeviceCount() if cuda.is_available() else 0, "CuPy")
-    return CuPyDevice(cuda.Device(int(index) if index else None))
-
-
-def _loads(library: str) -> bool:
-    try:
-        import_module(library)
-    except ModuleNotFoundError:
-        return False
-    return True
-
-
-def _torch_device(name: str) -> TorchDevice:
-    torch = import_module("torch")
-    try:
-        place = torch.device(name)
-        module = torch.get_device_module(place)
-    except RuntimeError:
-        raise InputError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {name!r}") from None
-    _require_float64(place)
-    count = module.device_count() if module.is_available() else 0
-    _require_present(name, count, f"PyTorch {torch.__version__}")
-    return TorchDevice(torch.empty(0, device=place).device)  # "cuda" becomes the current one
-
-
-def _require_present(name: str, count: int, library: str) -> None:
-    kind, _, index = name.partition(":")
-    if int(index or 0) >= count:
-        raise InputError(
-            f"device {name!r} is not available: {library} finds {count or 'no'} {kind} "
-            f"device{'s' * (count != 1)}. Leave the device unset to fit on the CPU"
-        )
-
-
-def _require_float64(place: Any) -> None:
-    if place.type == "mps":
-        raise InputError(
-            "device 'mps' has no float64, which ogive sums in: move the data to the CPU"
-        )
+    """PyTorch's device of this name or, if PyTorch has none such, CuPy's."""
+    if not (found := re.fullmatch(r"(cpu|cuda)(?::(\d+))?", name)):
+        message = f"device must be 'cpu', 'cuda' or 'cuda:N', not {name!r}"
+        raise InputError(_NO_FLOAT64 if name.startswith("mps") else message)
+    kind, index = found[1], int(found[2] or 0)
+    with suppress(ModuleNotFoundError):
+        torch = import_module("torch")
+        if (cards := getattr(torch, kind)).is_available() and index < cards.device_count():
+            return TorchDevice(torch.empty(0, device=name).device)  # "cuda" is the current one
+    with suppress(ModuleNotFoundError):
+        cuda = import_module("cupy").cuda
+        if kind == "cuda" and cuda.is_available() and index < cuda.runtime.getDeviceCount():
+            return CuPyDevice(cuda.Device(index if found[2] else None))
+    raise InputError(
+        f"device {name!r} is not available: it needs PyTorch or CuPy, built for a GPU that this "
+        "machine has. Leave the device unset to fit on the CPU"
+    )

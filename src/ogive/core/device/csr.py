@@ -93,9 +93,6 @@ class Csr:
             return self.matrix @ dense
         return self.device.sparse(self._own_pointers, self.columns, values, self.shape) @ dense
 
-    def dense(self) -> Any:
-        return self.device.dense(self.matrix) if self.n_stored else self.device.zeros(*self.shape)
-
     def tile(self, rows: slice) -> "Csr":
         """`take` for the rows that every pass reads together. They keep their transposed copy."""
         if rows.stop - rows.start == self.shape[0]:

@@ -5,6 +5,7 @@ gradient. Every product is therefore in float64, which neither TF32 nor autocast
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,13 +44,18 @@ class Tile(NamedTuple):
         return xp.concat([*parts, xp.sum(values, axis=0, keepdims=True)], axis=0)
 
     def columns(self) -> Iterator[Any]:
-        """The columns of X as dense arrays, a few at a time."""
-        yield self.dense
+        """The columns of [X, 1] as dense arrays, a few at a time."""
+        device, (n_rows, n_dense) = self.device, self.dense.shape
+        if n_dense:
+            yield self.dense
         if self.sparse:
-            n_rows, n_columns = self.sparse.shape
-            width = max(self.device.tile_size // n_rows, 1)
-            for start in range(0, n_columns, width):
-                yield self.sparse.transposed.take(slice(start, start + width)).dense().T
+            count, width = self.sparse.shape[1], max(device.tile_size // max(self.sparse.shape), 1)
+            for start in range(0, count, width):
+                shape, kind = (count, min(width, count - start)), device.xp.float64
+                yield self.sparse.times(
+                    device.xp.eye(*shape, k=-start, dtype=kind, device=device.place)
+                )
+        yield device.zeros(n_rows, 1) + 1
 
 
 class DeviceDesign(Design):
@@ -92,25 +98,20 @@ class DeviceDesign(Design):
     def dense_part(self, rows: slice | np.ndarray) -> np.ndarray:
         return self.take(rows).on_host().dense
 
-    def tile_scores(self, coef: np.ndarray, intercept: np.ndarray) -> Iterator[tuple[Tile, Any]]:
+    def tile_scores(
+        self, coef: np.ndarray, intercept: np.ndarray, offset: Any = None
+    ) -> Iterator[tuple[Tile, Any]]:
         theta = self.device.put(np.vstack([coef, intercept], dtype=np.float64))
-        return ((tile, tile.times(theta)) for tile in self.walk(len(intercept)))
+        for tile in self.walk(len(intercept)):
+            yield tile, tile.times(theta) + (0.0 if offset is None else tile.part(offset))
 
     def scores(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
-        out = np.empty((self.n_rows, len(intercept)))
-        for tile, scores in self.tile_scores(coef, intercept):
-            out[tile.rows] = self.device.fetch(scores)
-        return out
+        tiles = (self.device.fetch(scores) for _, scores in self.tile_scores(coef, intercept))
+        return np.vstack([np.empty((0, len(intercept))), *tiles])
 
     def score_sizes(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
-        theta = self.device.put(np.abs(np.vstack([coef, intercept])))
-        out = np.empty((self.n_rows, len(intercept)))
-        for tile in self.walk(len(intercept)):
-            sizes = tile._replace(dense=abs(tile.dense), sparse=None).times(theta)
-            if tile.sparse:
-                sizes += tile.sparse.times(theta[self.n_dense : -1, :], abs(tile.sparse.values))
-            out[tile.rows] = self.device.fetch(sizes)
-        return out
+        parts = (self.take(rows).on_host() for rows in self._tile_slices(self.n_dense + 1))
+        return np.vstack([part.score_sizes(coef, intercept) for part in parts])
 
     def sweep(
         self, coef: np.ndarray, intercept: np.ndarray, rest: Any,
@@ -119,9 +120,7 @@ class DeviceDesign(Design):
         """It needs targets, and leaves `rest` as it is. One array comes back for the whole pass."""
         device, xp = self.device, self.device.xp
         sums = device.zeros(self.n_columns + 2, len(intercept))
-        for tile, scores in self.tile_scores(coef, intercept):
-            if rest is not None:
-                scores += tile.part(rest)
+        for tile, scores in self.tile_scores(coef, intercept, rest):
             values, residuals = losses.residuals(device, loss_code, scores, tile.part(targets))
             shares = tile.part(weights)[:, None]
             sums[:-1, :] += tile.transposed(shares * residuals)
@@ -148,17 +147,12 @@ class DeviceDesign(Design):
         extra = 0 if border is None else border.shape[1]
         sums = device.zeros(own + extra, own + extra)
         for tile in self.walk(1 + extra):
-            shares, start = tile.part(weights)[:, None], 0
-            for columns in tile.columns():
-                stop = start + columns.shape[1]
-                if stop > start:
-                    sums[:own, start:stop] += tile.transposed(shares * columns)
-                start = stop
-            sums[:own, own - 1 : own] += tile.transposed(shares)
+            shares, stop = tile.part(weights)[:, None], 0
+            for columns in chain(tile.columns(), [tile.part(border)] if extra else []):
+                start, stop = stop, stop + columns.shape[1]
+                sums[:own, start:stop] += tile.transposed(shares * columns)
             if extra:
-                edge = tile.part(border)
-                sums[:own, own:] += tile.transposed(shares * edge)
-                sums[own:, own:] += edge.T @ (shares * edge)
+                sums[own:, own:] += columns.T @ (shares * columns)
         return device.fetch(xp.triu(sums) + xp.triu(sums, k=1).T)
 
     def spread_gram(
@@ -166,13 +160,10 @@ class DeviceDesign(Design):
     ) -> np.ndarray:
         """Z' diag(weights) Z for Z = [X, 1][:, places] * shares[:, classes]."""
         device, xp = self.device, self.device.xp
-        sums, picks = (
-            device.zeros(len(places), len(places)),
-            device.put(np.array([places, classes])),
-        )
+        sums = device.zeros(len(places), len(places))
+        picks = device.put(np.array([places, classes]))
         for tile in self.walk(len(places) // 2 + 1):
-            ones = device.zeros(tile.dense.shape[0], 1) + 1
-            spread = xp.take(xp.concat([*tile.columns(), ones], axis=1), picks[0, :], axis=1)
+            spread = xp.take(xp.concat(list(tile.columns()), axis=1), picks[0, :], axis=1)
             spread *= xp.take(tile.part(shares), picks[1, :], axis=1)
             sums += spread.T @ (tile.part(weights)[:, None] * spread)
         return device.fetch(sums)

@@ -31,9 +31,8 @@ class Resident(DeviceDesign):
         super().__init__(device, shape, np.zeros(n_dense) if centre is None else centre)
 
     @classmethod
-    def of_matrix(cls, matrix: Any, device: Device | None = None) -> "Resident":
-        device = device or device_of(matrix)
-        assert device
+    def of_matrix(cls, matrix: Any) -> "Resident":
+        device = device_of(matrix)
         parts = device.unpack(matrix)
         is_sparse = isinstance(parts, tuple)
         if device.xp.isdtype((parts[2] if is_sparse else parts).dtype, "complex floating"):
@@ -48,11 +47,9 @@ class Resident(DeviceDesign):
         return self._sparse.matrix if self._sparse else self._dense
 
     def _columns(self, dense: Any) -> Any:
-        if self._chosen is None:
-            return dense
-        return (
-            self.device.xp.take(dense, self._own_chosen, axis=1) if self.n_dense else dense[:, :0]
-        )
+        if self._chosen is None or not self.n_dense:
+            return dense[:, : self.n_dense]
+        return self.xp.take(dense, self._own_chosen, axis=1)
 
     def _read(self, rows: slice) -> tuple[Any, Csr | None]:
         return self._columns(self._dense[rows, :]), self._sparse and self._sparse.tile(rows)
@@ -64,10 +61,8 @@ class Resident(DeviceDesign):
         return self.device.fetch(array)
 
     def own_scores(self, coef: np.ndarray, intercept: np.ndarray) -> Any:
-        out = self.device.zeros(self.n_rows, len(intercept))
-        for tile, scores in self.tile_scores(coef, intercept):
-            out[tile.rows, :] = scores
-        return out
+        tiles = (scores for _, scores in self.tile_scores(coef, intercept))
+        return self.xp.concat([self.device.zeros(0, len(intercept)), *tiles], axis=0)
 
     def take(self, rows: slice | np.ndarray) -> "Resident":
         if isinstance(rows, slice):
@@ -123,16 +118,9 @@ def _sent(device: Device, host: Design) -> tuple[Any, Csr | None]:
 
 
 def on_device(design: Design, name: str, outputs: int) -> Design:
-    if design.device and _answers_to(design.device, name):
+    if design.device and name in (design.device.name, design.device.name.partition(":")[0]):
         return design
-    device = named_device(name)
-    return placed(design.on_host(), device, outputs)
-
-
-def _answers_to(device: Device, name: str) -> bool:
-    place = device.place
-    own = (place.type, place.index or 0) if hasattr(place, "type") else ("cuda", place.id)
-    return name in (own[0], f"{own[0]}:{own[1]}")
+    return placed(design.on_host(), named_device(name), outputs)
 
 
 def placed(host: Design, device: Device, outputs: int) -> DeviceDesign:
