@@ -26,13 +26,33 @@ peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
 print(peak * (1 if sys.platform == "darwin" else 1024))
 """
 TABLE_EPOCH = f"""
-import sys, pandas
+import sys, pandas, pyarrow.parquet, scipy.sparse
 from sklearn.linear_model import SGDClassifier
+from sklearn.preprocessing import OneHotEncoder
 
-model = SGDClassifier(loss="log_loss", alpha=1e-6)
-for chunk in pandas.read_csv(sys.argv[1], chunksize={CHUNK}):
-    y = chunk.pop("y")
-    model.partial_fit(chunk.to_numpy(), y, classes=[0, 1])
+path, model, coder = sys.argv[1], SGDClassifier(loss="log_loss", alpha=1e-6), None
+if path.endswith("parquet"):
+    chunks = (b.to_pandas() for b in pyarrow.parquet.ParquetFile(path).iter_batches({CHUNK}))
+else:
+    chunks = pandas.read_csv(path, chunksize={CHUNK})
+for chunk in chunks:
+    y, labels = chunk.pop("y"), chunk.filter(regex="^c")
+    X = chunk.filter(regex="^x").to_numpy()
+    if labels.shape[1]:
+        coder = coder or OneHotEncoder(handle_unknown="ignore").fit(labels)
+        X = scipy.sparse.hstack([X, coder.transform(labels)], "csr")
+    model.partial_fit(X, y, classes=[0, 1])
+"""
+PREDICTION = f"""
+import sys, numpy, pandas
+from sklearn.linear_model import LogisticRegression
+
+model = LogisticRegression()
+model.coef_, model.intercept_, model.classes_ = numpy.ones((1, {COLUMNS})), 0.0, numpy.arange(2)
+with open(sys.argv[2], "w") as file:
+    for chunk in pandas.read_csv(sys.argv[1], chunksize={CHUNK}):
+        shares = model.predict_proba(chunk.drop(columns="y").to_numpy())
+        pandas.DataFrame(shares).to_csv(file, header=False, index=False)
 """
 TEXT_EPOCH = """
 import sys, pandas
@@ -55,9 +75,9 @@ def measured(*arguments):
     return seconds, int(peak), lines
 
 
-def fit_within_budget(path):
+def fit_within_budget(path, *more):
     """Seconds, peak bytes, and what the command reports."""
-    flags = ["--target", "y", "--alpha", "1e-6", "--memory", "1GB", "--json"]
+    flags = ["--target", "y", "--alpha", "1e-6", "--memory", "1GB", "--json", *more]
     seconds, peak, lines = measured("-m", "ogive", "fit", path, *flags)
     return seconds, peak, json.loads(lines[0])
 
@@ -73,15 +93,22 @@ def write_csv(path, size, chunk, decimals=None):
         os.fsync(file.fileno())
 
 
-def write_table(path, size, decimals):
+def write_table(path, size, decimals, columns=COLUMNS, levels=()):
+    import polars
+
     random = np.random.default_rng(data.SEED)
-    weights = random.standard_normal(COLUMNS) / 4
+    weights = random.standard_normal(columns) / 4
+    effects = [random.standard_normal(count) / 2 for count in levels]
 
     def chunk():
-        X = random.standard_normal((COLUMNS, CHUNK))
+        X = random.standard_normal((columns, CHUNK))
         X[1:] += 0.5 * X[:-1]
-        y = (weights @ X + random.logistic(size=CHUNK) > 0).astype(int)
-        return {f"x{j}": column for j, column in enumerate(X)} | {"y": y}
+        table, scores = {f"x{j}": column for j, column in enumerate(X)}, weights @ X
+        for j, own in enumerate(effects):
+            codes = random.zipf(1.3, CHUNK) % len(own)
+            table[f"c{j}"] = polars.Series([f"level{k}" for k in range(len(own))]).gather(codes)
+            scores += own[codes]
+        return table | {"y": (scores + random.logistic(size=CHUNK) > 0).astype(int)}
 
     write_csv(path, size, chunk, decimals)
 
@@ -108,26 +135,46 @@ def write_text(path, size):
     write_csv(path, size, chunk)
 
 
-def from_disk(decimals):
+def against_an_epoch(path, work, target=2, note=""):
+    seconds, peak, report = fit_within_budget(path)
+    assert report["converged"]
+    peer = {"scikit-learn, one epoch of partial_fit": measured("-c", TABLE_EPOCH, path)[0]}
+    note = f"{report['passes']:.1f} passes, peak {peak / 1e6:.0f} MB{note}"
+    return Result(f"{work} to the optimum, in 1 GB of memory", target, seconds, peer, note=note)
+
+
+@row("scale-disk")
+def from_disk():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.csv")
-        write_table(path, 4e8 * SHARE, decimals)
-        tenth = min(fit_within_budget(path) for _ in range(2))  # the first may compile
-        write_table(path, 4e9 * SHARE, decimals)
-        seconds, peak, report = fit_within_budget(path)
-        peer = measured("-c", TABLE_EPOCH, path)[0]
-    assert report["converged"]
-    note = (
-        f"{report['passes']:.1f} passes, peak {peak / 1e6:.0f} MB; "
-        f"a tenth of the rows: {tenth[0]:.2f} s, {tenth[1] / 1e6:.0f} MB"
-    )
-    digits = f"{decimals} decimals" if decimals else "all digits"
-    work = f"{4 * SHARE:g} GB of CSV ({digits}) to the optimum, in 1 GB of memory"
-    return Result(work, 2, seconds, {"scikit-learn, one epoch of partial_fit": peer}, note=note)
+        write_table(path, 4e8 * SHARE, 6)
+        tenth = min(fit_within_budget(path)[:2] for _ in range(2))  # the first may compile
+        write_table(path, 4e9 * SHARE, 6)
+        note = f"; a tenth of the rows: {tenth[0]:.2f} s, {tenth[1] / 1e6:.0f} MB"
+        return against_an_epoch(path, f"{4 * SHARE:g} GB of CSV (6 decimals)", note=note)
 
 
-row("scale-disk-short")(lambda: from_disk(6))
-row("scale-disk-full")(lambda: from_disk(None))
+@row("scale-kinds")
+def other_files():
+    """They are small enough to be quick, and too large to be held in the budget."""
+    import polars
+
+    with tempfile.TemporaryDirectory() as folder:
+        path, packed, model, out = (Path(folder, n) for n in ("a.csv", "a.parquet", "m", "b.csv"))
+        write_table(path, 4e8, 4, 8, (3, 12, 50, 300))
+        fit_within_budget(path)  # it may compile
+        yield against_an_epoch(path, "400 MB of CSV (8 numbers, 4 categories)")
+        write_table(path, 8e8, None)
+        yield against_an_epoch(path, "800 MB of CSV (all digits)")
+        polars.scan_csv(path).sink_parquet(packed)
+        fit_within_budget(packed, "-o", model)
+        yield against_an_epoch(packed, "the same rows as Parquet", 1)
+        seconds, peak, _ = measured(
+            "-m", "ogive", "predict", model, path, "-o", out, "--memory", "1GB"
+        )
+        peer = {"pandas and scikit-learn, in chunks": measured("-c", PREDICTION, path, out)[0]}
+        work, note = "predictions for that CSV, in 1 GB of memory", f"peak {peak / 1e6:.0f} MB"
+        yield Result(work, 2, seconds, peer, note=note)
 
 
 @row("scale-text")

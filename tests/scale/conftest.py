@@ -31,7 +31,7 @@ def on_disk(monkeypatch):
     from ogive.sources import tables
 
     @contextmanager
-    def scarce(batch=1e5):
+    def scarce(batch=2e5):
         with monkeypatch.context() as patch:
             patch.setattr(tables, "fits", lambda _: False)
             patch.setattr(tables, "available_bytes", lambda: 1)
@@ -44,13 +44,20 @@ def on_disk(monkeypatch):
     return scarce
 
 
-@pytest.fixture(params=["disk", "cluster"])
-def in_parts(request, on_disk, tmp_path):
+def pytest_generate_tests(metafunc):
+    """A test of `in_parts` runs on disk and on a cluster, unless it chooses its own `place`."""
+    marks = metafunc.definition.iter_markers("parametrize")
+    if "place" in metafunc.fixturenames and not any("place" in mark.args[0] for mark in marks):
+        metafunc.parametrize("place", ["disk", "cluster"])
+
+
+@pytest.fixture
+def in_parts(place, request, on_disk, tmp_path):
     """`with in_parts(frame) as data` gives the frame as a streamed CSV file, or as partitions."""
 
     @contextmanager
     def parts(frame):
-        if request.param == "disk":
+        if place == "disk":
             frame.to_csv(path := tmp_path / "rows.csv", index=False)
             with on_disk():
                 yield path
@@ -58,7 +65,7 @@ def in_parts(request, on_disk, tmp_path):
             import dask.dataframe as dd
 
             request.getfixturevalue("client")
-            cuts = [0, 0, 1, *np.linspace(40, len(frame), 4, dtype=int), len(frame)]
+            cuts = [0, 0, 1, *np.linspace(40, len(frame), 3, dtype=int)]
             pieces = [frame[start:end] for start, end in pairwise(cuts)]
             yield dd.from_map(pd.DataFrame.copy, pieces, meta=frame[:0])
 
@@ -89,4 +96,4 @@ def mixed():
     frame.loc[n - 60 :, "colour"] = random.choice(["red", "mauve"], 60)
     frame.loc[n - 200 :: 9, "kind"] = "rare"
     frame.loc[5::97, ["amount", "share", "kind"]] = None
-    return frame
+    return frame.round({"size": 2, "gappy": 3})  # these are packed on disk

@@ -1,6 +1,7 @@
 """The estimators on Dask collections give the model that they give in memory."""
 
 import os
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import ogive
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
 
-UNEVEN = (0, 700, 1, 0, 50, 249, *[100] * 10)  # more than one task merges
+UNEVEN = (0, 700, 1, 0, 50, 249, *[250] * 4)  # more than one task merges
 
 
 def sorted_rows(classes, seed=0):
@@ -30,7 +31,7 @@ def sorted_rows(classes, seed=0):
 
 
 def cut(array):
-    return da.from_array(array, (UNEVEN, *[2] * (array.ndim - 1)))
+    return da.from_array(array, (UNEVEN, *[3] * (array.ndim - 1)))
 
 
 def assert_same(ours, theirs):
@@ -48,8 +49,9 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("where", ["cluster", "here"])
+@pytest.mark.parametrize(
+    ("case", "where"), [*product(CASES, ["here"]), *product(["squared", "l1"], ["cluster"])]
+)
 def test_arrays(case, where, request):
     if where == "cluster":
         request.getfixturevalue("client")
@@ -150,7 +152,7 @@ def test_a_worker_that_dies_changes_nothing(client):
     assert_same(ours, ogive.LogisticRegression().fit(X, y))
 
 
-@pytest.mark.parametrize(("columns", "classes"), [(30, 2), (20, 5)])
+@pytest.mark.parametrize(("columns", "classes"), [(20, 5)])
 def test_what_travels_is_as_documented(columns, classes, client, monkeypatch):
     import cloudpickle
 

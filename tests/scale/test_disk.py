@@ -5,8 +5,10 @@ import gzip
 import io
 import json
 import os
+import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,10 +19,13 @@ from hypothesis import strategies as st
 
 import ogive
 from ogive.cli import main
+from ogive.core.design import Design
 from ogive.errors import OgiveError, OgiveWarning
+from ogive.fitting.packing import Packed, PackedDesign
 from ogive.model.metrics import Ranking
 from ogive.read import files, plain
-from ogive.sources import spill
+from ogive.read.source import read_table
+from ogive.sources import spill, tables
 
 OPTIONS = {"target": "yes", "features": ["size", "gappy", "colour"], "alpha": 0.01}
 
@@ -85,6 +90,43 @@ def test_numbers_are_read_as_python_reads_them(values, style):
     read = columns["a"].to_pylist()
     assert list(map(float, read)) == list(map(float, cells))
     assert isinstance(read[0], float) or max(map(len, cells)) > 19  # longer ones stay strings
+
+
+@given(
+    st.lists(st.floats(-1e150, 1e150) | st.just(np.nan) | st.integers(-(2**31), 2**31), min_size=1),
+    st.sampled_from([None, 0, 2, 6, "float32"]),
+)
+def test_packing_loses_nothing(values, digits):
+    values = np.array(values, float)
+    if digits == "float32":
+        values = np.clip(values, -1e38, 1e38).astype(np.float32).astype(float)
+    elif digits is not None:
+        values = np.round(np.fmod(values, 2000), digits)
+    packed = Packed.of(values)
+    assert digits is None or packed.stored.itemsize == 4
+    columns = [packed._replace(mean=3.0, scale=2.0), packed.gaps()]
+    design = PackedDesign.beside(columns, Design(np.empty((len(values), 0)), None))
+    expected = np.c_[np.nan_to_num((values - 3) / 2), np.isnan(values)]
+    np.testing.assert_array_equal(design.take(slice(1, None, 2)).dense, expected[1::2])
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(design)).dense, expected)
+
+
+def test_the_sample_stays_small_where_the_first_file_misleads(mixed):
+    head = read_table(mixed[["size"]])
+    sampled = tables.sampler(tables.Tables(head, 10_000, None))
+    parts = (replace(head, positions=range(k, k + 3000)) for k in range(0, 10**6, 3000))
+    assert sum(len(sampled(part)) for part in parts) < 50_000
+
+
+def test_files_whose_columns_differ_in_order_and_case(mixed, tmp_path, on_disk):
+    mixed[:0].to_csv(tmp_path / "0.csv", index=False)
+    mixed[:1700].to_csv(tmp_path / "1.csv", index=False)
+    mixed.iloc[1700:, ::-1].rename(columns=str.title).to_csv(tmp_path / "2.csv", index=False)
+    with on_disk():
+        ours = ogive.fit(tmp_path / "?.csv", **OPTIONS)
+        scores = ours.decision_function(tmp_path / "?.csv")
+    expected = ogive.fit(mixed, **OPTIONS).decision_function(mixed)
+    np.testing.assert_allclose(scores, expected, atol=1e-4)
 
 
 def test_a_ragged_row_is_placed(mixed, path, on_disk):

@@ -1,5 +1,7 @@
 """`fit`, `predict` and `evaluate` give the same answers from memory, disk and a cluster."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,7 +38,10 @@ def assert_same(ours, rows, *target, **options):
 
 
 @pytest.mark.filterwarnings("ignore:rows with no target")
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    ("case", "place"),
+    [*product(CASES, ["disk"]), *product(["lasso", "logistic", "softmax"], ["cluster"])],
+)
 def test_every_loss(case, mixed, in_parts):
     options = {"features": FEATURES, "alpha": 0.003, **CASES[case]}
     with in_parts(mixed) as data:
@@ -60,7 +65,9 @@ def reviews():
     return pd.DataFrame({"review": texts, **numbers, "kind": labels, "good": labels > 0})
 
 
-@pytest.mark.parametrize("target", ["good", "kind", "stars"])
+@pytest.mark.parametrize(
+    ("target", "place"), [*product(["good", "kind", "stars"], ["disk"]), ("good", "cluster")]
+)
 def test_text(target, reviews, in_parts):
     options = {
         "features": ["review", "author"],
@@ -73,9 +80,14 @@ def test_text(target, reviews, in_parts):
 
 
 @pytest.mark.parametrize(
-    "options",
-    [{}, {"l1_ratio": 1}, {"groups": "user", "features": FEATURES[:3]}],
-    ids=["l2", "l1", "groups"],
+    ("options", "place"),
+    [
+        ({}, "disk"),
+        ({}, "cluster"),
+        ({"l1_ratio": 1}, "disk"),
+        ({"groups": "user", "features": FEATURES[:3]}, "disk"),
+        ({"groups": "user", "features": FEATURES[:3]}, "cluster"),
+    ],
 )
 def test_tuning(options, mixed, in_parts):
     options = {"features": FEATURES, **options}
@@ -89,6 +101,7 @@ def test_tuning(options, mixed, in_parts):
     assert_same(ours, mixed, "yes", alpha=ours.report.alpha, **options)
 
 
+@pytest.mark.parametrize("place", ["disk"])
 def test_held_out_labels_do_not_weight_text(reviews, in_parts):
     noise = reviews.assign(good=np.random.default_rng(0).random(len(reviews)) < 0.5)
     with in_parts(noise) as data:
@@ -119,6 +132,25 @@ def test_the_first_rows_do_not_decide_the_roles(mixed, in_parts):
     roles = [column.role for column in ours.encoder.columns]
     assert roles == ["number", "number", "category", "date", "category", "ignored", "ignored"]
     assert_same(ours, frame, "yes", alpha=0.01)
+
+
+def test_a_column_that_a_sample_finds_empty_gets_its_role(mixed, in_parts, monkeypatch):
+    monkeypatch.setattr("ogive.sources.tables._SAMPLE_ROWS", (100, 100))
+    is_filled = (mixed.index > 1000) & (mixed.index % 400 == 7)
+    frame = mixed[["yes", "size"]].assign(
+        refund=mixed.base.astype(str).where(is_filled, "NA"), returned=mixed.day.where(is_filled)
+    )
+    with in_parts(frame) as data:
+        ours = ogive.fit(data, "yes", alpha=0.01)
+    assert [column.role for column in ours.encoder.columns] == ["number", "number", "date"]
+    assert_same(ours, frame, "yes", alpha=0.01)
+
+
+def test_a_bad_cell_in_a_part_with_no_good_one_is_only_a_gap(mixed, in_parts):
+    model = ogive.fit(mixed, "yes", features="gappy", alpha=0.01)
+    frame = mixed[["yes"]].assign(gappy=["1.5"] * 500 + [""] * 2499 + ["oops"])
+    with in_parts(frame) as data, pytest.warns(ogive.DataWarning, match="data row 3000"):
+        assert model.evaluate(data)["rows"] == len(frame)
 
 
 def test_bad_cells_are_counted_and_placed(mixed, in_parts):

@@ -105,7 +105,9 @@ def report_bad(
     table: Table, name: str, bad: np.ndarray, kind: str, new: np.ndarray | None = None
 ) -> None:
     """Count cells that could not be read. If most of `new` rows are such, the column is wrong."""
-    if len(bad) and new is not None and len(bad) > np.count_nonzero(~np.isnan(new)):
+    # A few in a later part of a stream say nothing of the whole column.
+    is_telling = len(bad) >= 100 or (len(bad) and table.row_numbers()[0] < 100)
+    if is_telling and new is not None and len(bad) > np.count_nonzero(~np.isnan(new)):
         first = table.cell(name, bad[0])
         raise InputError(f"the model reads {name!r} as {kind}, but it has {first}")
     table.fault(f"cells of {name!r} that are not {kind}, read as missing", name, bad)

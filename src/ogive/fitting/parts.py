@@ -14,9 +14,11 @@ from ogive.core.memory import available_bytes
 from ogive.core.targets import class_factors, class_totals, reweighed
 from ogive.encode import column as columns
 from ogive.encode.encoder import Encoder
+from ogive.encode.number import Number
 from ogive.encode.target import Target
 from ogive.encode.text.column import Text
 from ogive.errors import InputError
+from ogive.fitting.packing import Packed, PackedDesign
 from ogive.fitting.problem import Fitted, Found, Penalty, coded_weights, settle, spreads_from
 from ogive.fitting.rows import Asked, check_usable
 from ogive.fitting.scanning import Parsed, Scanned, held_out, lots_of, scan
@@ -31,7 +33,7 @@ from ogive.tuning.folds import ROUGH
 
 _TUNING_SHARE, _MOST_TUNING_ROWS = 0.2, 50_000
 _WEIGHT_BYTES = 600  # a solver's vectors and the model's own, for each weight
-_LARGEST_BLOCK = 2**22  # stored numbers
+_LARGEST_BLOCK = 2**25  # bytes
 
 
 def fit_parts(
@@ -91,16 +93,14 @@ class _Rows:
         if class_weight is not None:
             self.factors = class_factors(class_weight, np.arange(len(totals)), totals)
         self.statistics: list[list[Any]] = []
-        self.last_lot, self.n_stored = -1.0, 0
+        self.last_lot = -1.0
 
     def count_text(self, last_lot: float) -> None:
         """Put counts in the place of documents. Rows up to `last_lot` are for tuning."""
         self.last_lot = last_lot
         if self.texts:
             task = partial(_count, self.texts, self.target, last_lot)
-            self.parts, (self.n_stored, self.statistics) = self.parts.last_use().keep(
-                task, columns.merge
-            )
+            self.parts, self.statistics = self.parts.last_use().keep(task, columns.merge)
             self.counts["passes"] += 1
 
     def source(self, scale: float, side: _Side | None = None) -> tuple[Encoder, PartedSource, Any]:
@@ -112,13 +112,12 @@ class _Rows:
             for text, own in zip(self.texts, self.statistics, strict=True)
         }
         encoder = Encoder([weighted.get(column.name, column) for column in self.encoder.columns])
-        # Each block returns a sum for every weight, so many weights need long blocks.
-        each = (self.n_stored + self.counts["rows"] * len(encoder.used)) / len(self.parts)
-        count = int(min(10 * encoder.width * self.loss.n_outputs, _LARGEST_BLOCK) / each)
         task = partial(_block, encoder, self.target, self.loss, self.factors, side)
         blocks = (self.parts if side else self.parts.last_use()).map(task)
-        blocks = blocks.grouped(count, _join) if count > 1 else blocks
-        blocks, (moments, longest) = blocks.keep(_measured, _merge_measures)
+        # Each block returns a sum for every weight, so many weights need long blocks.
+        size = min(80 * encoder.width * self.loss.n_outputs, _LARGEST_BLOCK)
+        measured = partial(_measured, bool(blocks.read_cost))
+        blocks, (moments, longest) = blocks.grouped(size, _join).keep(measured, _merge_measures)
         self.counts["passes"] += 1
         source = PartedSource(blocks, self.counts)
         source.longest_row = longest**0.5
@@ -183,49 +182,61 @@ def _count(texts: list[Text], target: Target, last_lot: float, part: Parsed) -> 
     for text in texts:
         counts = values[text.name] = text.counter.count(values[text.name])
         statistics.append([text.statistics(counts, target, truth, own) for own in weights])
-    n_stored = sum(len(values[text.name].data) for text in texts)
-    return part._replace(values=values), [n_stored, statistics]
+    return part._replace(values=values), statistics
 
 
 def _block(
     encoder: Encoder, target: Target, loss: Loss, factors: np.ndarray | None, side: _Side | None,
     part: Parsed,
 ) -> Block:  # fmt: skip
-    features = [
-        columns.Block(sparse=column.weighting.apply(part.values[column.name]))
-        if isinstance(column, Text)
-        else column.encode(part.values[column.name])
-        for column in encoder.used
-    ]
+    features = [_features(column, part.values[column.name]) for column in encoder.used]
     targets, weights = target.encode(part.target)[:, None], part.weights
     if factors is not None:
         targets, weights = reweighed(loss, targets, weights, factors)
     offset = None if part.offset is None else part.offset[:, None]
-    block = Block(encoder.design(features), targets, weights, offset)
+    sparse = encoder.design([replace(own, dense=[]) for own in features]).sparse
+    dense = [column for own in features for column in own.dense]
+    design = PackedDesign.beside(dense, Design(np.empty((len(targets), 0)), sparse))
+    block = Block(design, targets, weights, offset)
     if side is None or part.lots is None:
         return block
     return block.take(np.flatnonzero((part.lots > side.low) & (part.lots <= side.high)))
 
 
+def _features(column: columns.Column, values: Any) -> Any:
+    """One column's features, with the dense ones packed."""
+    if isinstance(column, Text):
+        return columns.Block(sparse=column.weighting.apply(values))
+    if isinstance(column, Number):
+        scaled = values._replace(mean=column.mean, scale=column.scale)
+        return columns.Block([scaled, values.gaps()] if column.has_gaps else [scaled])
+    block: Any = column.encode(values)
+    return replace(block, dense=[Packed.of(own.astype(float)) for own in block.dense])
+
+
 def _join(blocks: list[Block]) -> Block:
-    def stacked(arrays: list[Any]) -> Any:
+    if len(blocks) == 1:
+        return blocks[0]
+
+    def stacked(arrays: Any) -> Any:
         return None if arrays[0] is None else np.concatenate(arrays)
 
-    sparse = [storage.compact(block.design.sparse) for block in blocks if block.design.sparse]
     rows = None
-    if sparse:
+    if sparse := [storage.compact(own.design.sparse) for own in blocks if own.design.sparse]:
         lengths = stacked([own.ends - own.starts for own in sparse])
         ends = lengths.cumsum()
         places, values = (stacked([own[field] for own in sparse]) for field in (2, 3))
         rows = storage.pack(ends - lengths, ends, places, values, sparse[0].n_columns)
-    design = Design(stacked([block.design.dense for block in blocks]), rows)
-    sides = ([block.targets, block.given_weights, block.offset] for block in blocks)
-    return Block(design, *(stacked(list(own)) for own in zip(*sides, strict=True)))
+    sides = ((own.design.dense, own.targets, own.given_weights, own.offset) for own in blocks)
+    dense, *rest = map(stacked, zip(*sides, strict=True))
+    return Block(Design(dense, rows), *rest)
 
 
-def _measured(block: Block) -> tuple[Block | None, tuple[np.ndarray, float]]:
+def _measured(on_disk: bool, block: Block) -> tuple[Block | None, tuple[np.ndarray, float]]:
     """The block, its columns' moments, and a bound on its rows' squared lengths."""
     design = block.design
+    if not on_disk:  # in memory, a pass is quicker with nothing to unpack
+        block = block.with_design(Design(design.dense, design.sparse))
     longest = np.einsum("ij,ij->i", design.dense, design.dense).max(initial=0)
     if rows := design.sparse:
         largest = np.abs(rows.values).max() if rows.values.size else 1

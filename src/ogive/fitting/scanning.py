@@ -7,24 +7,24 @@ sample calls for other roles is the input read again.
 import zlib
 from collections import Counter
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import astuple, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from ogive.core.memory import available_bytes
 from ogive.encode.category import Labels, group_levels
-from ogive.encode.column import Ignored, merge
+from ogive.encode.column import merge
 from ogive.encode.encoder import Encoder
-from ogive.encode.kinds import sample
-from ogive.encode.roles import UNIQUE_SHARE, assign_roles, is_unique
+from ogive.encode.number import Number
+from ogive.encode.roles import assign_roles
 from ogive.encode.target import MAX_CLASSES, Target
 from ogive.encode.text.census import Census
 from ogive.errors import InputError
+from ogive.fitting.packing import Packed
 from ogive.fitting.rows import Asked, weighted_rows
+from ogive.fitting.watching import Watch
 from ogive.read import arrow
 from ogive.read.cells import MISSING, fold, spell
 from ogive.read.numbers import exact_numbers
@@ -84,40 +84,39 @@ class _Plan(NamedTuple):
 
 
 class _Told(NamedTuple):
+    """What some parts show. Their `errors` stand only if the roles do."""
+
     samples: list[Table]
     notes: Notes
     counts: Counter[str]
-    probes: dict[str, np.ndarray]
     labels: Counter[Any]
-    scans: list[Any] | InputError | None
+    watched: dict[str, Any]
+    scans: list[Any]
+    errors: list[InputError]
 
 
 def scan(tables: Tables, asked: Asked, keeps_lots: bool) -> Scanned:
     head, plan = tables.head, None
-    head.find(
-        name for option in fields(asked.choices) for name in getattr(asked.choices, option.name)
-    )
+    head.find(name for names in astuple(asked.choices) for name in names)
     with suppress(InputError):  # more rows may settle what these leave open
         plan = _plan(asked, head, Counter())
-    repeating, probes = _suspects(head, plan)
+    watch = Watch.of(head, asked.reserved, plan.encoder.names if plan else [])
     most_ngrams = max(available_bytes() / _NGRAM_BYTES, 1e6)
     for reading in range(1, _MOST_READINGS + 1):
         names = [*head.columns, *(plan.encoder.names if plan else ())]
-        parts = tables.parts(names, plan.numbers() if plan else ())
-        parts, told = parts.keep(
-            partial(_read, asked, plan, probes, keeps_lots, sampler(tables)),
+        parts, told = tables.parts(names, plan.numbers() if plan else ()).keep(
+            partial(_read, asked, plan, watch, keeps_lots, sampler(tables)),
             partial(_merge, plan and plan.target, most_ngrams),
         )
-        recurring = [n for n, seen in told.probes.items() if np.mean(1 / seen) < UNIQUE_SHARE]
-        rows = replace(joined(told.samples, head), repeating=repeating.union(recurring))
+        rows = watch.corrected(joined(told.samples, head), told.watched)
         before, plan = plan, _plan(asked, rows, told.labels)
         if before and before.outline() == plan.outline():
             told.counts["passes"] = reading
             break
     else:
         raise InputError("the columns' roles do not settle: give --numeric and --categorical")
-    if isinstance(told.scans, InputError):
-        raise told.scans
+    if told.errors:
+        raise told.errors[0]
     if not told.counts["rows"]:
         raise InputError(f"no row has both a weight and a value of {asked.target!r} to learn from")
     target = plan.target.freeze(told.labels)
@@ -144,40 +143,17 @@ def _is_known(values: Any, gaps: frozenset[str]) -> np.ndarray:
     return ~np.isnan(values)
 
 
-def _suspects(head: Table, plan: _Plan | None) -> tuple[frozenset[str], dict[str, Any]]:
-    """A sample of many users' rows looks like row ids. So some values of each column that might
-    be those are counted in all rows: the mean of 1 / count is the share of distinct values."""
-    flat = [name for name, cells in head.columns.items() if not pa.types.is_nested(cells.type)]
-    repeating = frozenset(name for name in flat if not is_unique(head, name))
-    unused = [c.name for c in plan.encoder.columns if isinstance(c, Ignored)] if plan else flat
-    names = [name for name in unused if name in flat and name not in repeating]
-    probes = {name: pc.unique(_as_text(sample(head[name], 500))) for name in names}
-    return repeating, {name: values for name, values in probes.items() if len(values)}
-
-
-def _as_text(cells: arrow.Array) -> arrow.Array:
-    return cells if pa.types.is_large_binary(cells.type) else cells.cast(pa.large_string())
-
-
 def _read(
-    asked: Asked, plan: _Plan | None, probes: dict[str, Any], keeps_lots: bool, sampled: Any,
-    table: Table,
-) -> tuple[Parsed | None, _Told]:  # fmt: skip
-    seen = {}
-    for name, values in probes.items():
-        places = arrow.to_numpy(pc.index_in(_as_text(table[name]), values), np.intp, len(values))
-        seen[name] = np.bincount(places, minlength=len(values) + 1)[:-1]
-    told = _Told(
-        [sampled(table)] if len(table) else [], table.notes, Counter(), seen, Counter(), None
-    )
-    if plan is None or not len(table):
-        return None, told
-    try:
-        parsed = _parse(asked, plan, keeps_lots, table, told)
-    except InputError as error:  # it stands only if the roles do
-        return None, told._replace(scans=error.with_traceback(None))
-    scans = parsed and plan.encoder.scan(list(parsed.values.values()), parsed.weights)
-    return parsed, told._replace(scans=scans)
+    asked: Asked, plan: _Plan | None, watch: Watch, keeps_lots: bool, sampled: Any, table: Table
+) -> tuple[Parsed | None, _Told]:
+    told, parsed = _Told([], table.notes, Counter(), Counter(), watch.look(table), [], []), None
+    if len(table):
+        told.samples.append(sampled(table))
+        try:
+            parsed = _parse(asked, plan, keeps_lots, table, told) if plan else None
+        except InputError as error:
+            told.errors.append(error.with_traceback(None))
+    return parsed, told
 
 
 def _parse(asked: Asked, plan: _Plan, keeps_lots: bool, table: Table, told: _Told) -> Parsed | None:
@@ -194,25 +170,25 @@ def _parse(asked: Asked, plan: _Plan, keeps_lots: bool, table: Table, told: _Tol
     if len(known) < len(table):
         table, weights = table.take(known), None if weights is None else weights[known]
         values = plan.target.parse(table)
-    return Parsed(
-        dict(zip(plan.encoder.names, plan.encoder.parse(table), strict=True)), values, weights,
-        exact_numbers(table, asked.offset, "the offset") if asked.offset else None,
-        lots_of(asked, table) if keeps_lots else None,
-    )  # fmt: skip
+    cells = plan.encoder.parse(table)
+    told.scans.extend(plan.encoder.scan(cells, weights))
+    packed = {
+        column.name: Packed.of(own) if isinstance(column, Number) else own
+        for column, own in zip(plan.encoder.used, cells, strict=True)
+    }
+    offset = exact_numbers(table, asked.offset, "the offset") if asked.offset else None
+    return Parsed(packed, values, weights, offset, lots_of(asked, table) if keeps_lots else None)
 
 
 def _merge(target: Target | None, most_ngrams: float, left: _Told, right: _Told) -> _Told:
-    labels, counts = merge(left.labels, right.labels), merge(left.counts, right.counts)
+    notes, counts, labels, watched = map(merge, left[1:5], right[1:5])
     if target and target.numeric and len(labels) > 2 * MAX_CLASSES:
         labels = target.scan(np.array(list(labels)), None)
-    if isinstance(left.scans, list) and isinstance(right.scans, list):
-        scans: Any = merge(left.scans, right.scans)
-        censuses = [c for own in scans if type(own) is list for c in own if isinstance(c, Census)]
-        for census in censuses:
-            counts["thinned"] += census.thin(int(most_ngrams / len(censuses)), 0.5)
-    elif isinstance(left.scans, InputError) or right.scans is None:
-        scans = left.scans
-    else:
-        scans = right.scans
-    samples, probes = left.samples + right.samples, merge(left.probes, right.probes)
-    return _Told(samples, left.notes + right.notes, counts, probes, labels, scans)
+    scans = left.scans or right.scans
+    if left.scans and right.scans:
+        scans = merge(left.scans, right.scans)
+    censuses = [c for own in scans if type(own) is list for c in own if isinstance(c, Census)]
+    for census in censuses:
+        counts["thinned"] += census.thin(int(most_ngrams / len(censuses)), 0.5)
+    samples, errors = left.samples + right.samples, left.errors or right.errors
+    return _Told(samples, notes, counts, labels, watched, scans, errors)

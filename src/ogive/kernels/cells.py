@@ -1,4 +1,4 @@
-"""Plain rows of delimited text, straight to numbers. It is three times as fast as Arrow's way."""
+"""Plain rows of delimited text, straight to numbers, and those to 32 bits and back."""
 
 from fractions import Fraction
 
@@ -10,6 +10,7 @@ from ogive.kernels.jit import bare_helper, bare_kernel, uint64
 
 _NEWLINE, _RETURN, _QUOTE, _PLUS, _MINUS, _POINT, _ZERO, _E, _N, _A = b'\n\r"+-.0eNA'
 PADDING = 8  # bytes that must be readable after the data
+_GAP = -(2.0**31)
 _EACH_BYTE = 0x0101010101010101
 _TENS = 10 ** np.arange(9, dtype=np.uint64)
 _LARGEST_POWER = 130
@@ -142,3 +143,37 @@ def copy_spans(data: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
         for at in range(uint64(spans[row, 0]), uint64(spans[row, 1])):
             out[size] = data[at]
             size += uint64(1)
+
+
+def least(stored: np.ndarray) -> float:
+    """Every packed number is above this, and no gap is: among floats, a gap is NaN."""
+    return _GAP if stored.dtype == np.int32 else -np.inf
+
+
+@bare_kernel
+def pack(values: np.ndarray, ten: float, out: np.ndarray) -> bool:
+    """Fill `out` with values * ten. Returns whether dividing would give every one back exactly."""
+    for start in range(0, len(values), 512):
+        misses = 0
+        for row in range(uint64(start), uint64(min(start + 512, len(values)))):
+            value = values[row]
+            whole = np.rint(value * ten)
+            fits = (whole / ten == value) & (abs(whole) < -_GAP)
+            out[row] = np.int32(whole if fits else _GAP)
+            misses += (value == value) & (not fits)
+        if misses:
+            return False
+    return True
+
+
+@bare_kernel
+def unpack(
+    stored: np.ndarray, recipes: np.ndarray, places: np.ndarray, gap: float, out: np.ndarray
+) -> None:
+    """out[place] = (stored / ten - mean) / scale, for each column's recipe of those three."""
+    for column in range(len(stored)):
+        source, target = stored[column], out[places[column]]
+        ten, mean, factor = recipes[column, 0], recipes[column, 1], 1 / recipes[column, 2]
+        for row in range(uint64(len(source))):
+            value = np.float64(source[row])
+            target[row] = (value / ten - mean) * factor if value > gap else 0.0

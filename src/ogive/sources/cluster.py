@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial, reduce
 from itertools import compress
-from operator import itemgetter, methodcaller
-from typing import TYPE_CHECKING, Any
+from operator import itemgetter
+from typing import Any
 from uuid import uuid4
 
 from ogive.core.parallel import serial_blas, thread_count, threads
@@ -19,12 +19,8 @@ from ogive.sources.disk import Streamed
 from ogive.sources.parts import Parts, Step, through
 from ogive.sources.spill import Spill
 
-if TYPE_CHECKING:
-    from ogive.core.block import Block
-
 FAN_IN = 8  # results merged by one task, and the most that come back
 _INLINE_BYTES = 2**14  # a larger job is sent once to each worker, not once with each task
-_ROUND_COST = 3e7  # a round trip through the scheduler, in numbers read from memory
 
 
 @contextmanager
@@ -81,6 +77,8 @@ class Held:
 
 
 class Scattered(Parts):
+    round_cost = 3e7  # a trip through the scheduler
+
     def __init__(self, client: Any, futures: list[Any]) -> None:
         self._client, self._futures, self._is_last = client, futures, False
 
@@ -100,18 +98,7 @@ class Scattered(Parts):
         return Scattered(self._client, list(compress(pairs, filled))).map(itemgetter(0)), told
 
     def last_use(self) -> "Scattered":
-        other = copy.copy(self)
-        other._is_last = True
-        return other
-
-    def __len__(self) -> int:
-        return len(self._futures)
-
-    def thin(self, every: int) -> Callable[["Block"], "Block"]:
-        return methodcaller("sample", every)
-
-    def toll(self, n_numbers: float) -> float:
-        return _ROUND_COST
+        return self._with(_is_last=True)
 
     def _each(self, visit: Callable[[bytes, Held], Any], task: Step) -> list[Any]:
         import cloudpickle

@@ -1,10 +1,8 @@
 """Parts that pass through this process a few at a time: from a reader, or from a spill."""
 
-import copy
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
-from functools import partial, reduce
-from itertools import islice
+from functools import reduce
 from typing import TYPE_CHECKING, Any
 
 from ogive.core.memory import give_back, mind_budget
@@ -20,26 +18,24 @@ if TYPE_CHECKING:
 Counted = tuple[Any, int]
 """A part, and the number of input rows that it came from."""
 
-_READ_COST = 8  # a fast disk gives a number in about the time that memory gives eight
-
 
 class Streamed(Parts):
-    def __init__(
-        self, items: Callable[[], Iterable[Counted]], spill: Spill,
-        doing: str, total: float | None, unit: str = "rows",
-    ) -> None:  # fmt: skip
-        self._items, self._spill = items, spill
-        self._doing, self._total, self._unit = doing, total, unit
+    """`items` is a list of stored parts, or an iterator, which serves for one pass."""
+
+    read_cost = 8  # a fast disk gives a number in about the time that memory gives eight
+
+    def __init__(self, items: Any, spill: Spill, total: float, unit: str = "rows") -> None:
+        self._items, self._spill, self._total, self._unit = items, spill, total, unit
 
     @classmethod
     def of(cls, stored: list[tuple[Stored, int]], spill: Spill, unit: str) -> "Streamed":
-        total = sum(count for _, count in stored)
-        return cls(lambda: stored, spill, "A pass over the data", total, unit).map(Stored.load)
+        return cls(stored, spill, sum(count for _, count in stored), unit).map(Stored.load)
 
     def _each(self, task: Step) -> Generator[Counted, None, None]:
         steps = (*self.steps, task)
-        results = map_lazily(lambda item: (through(steps, item[0]), item[1]), self._items())
-        with serial_blas, closing(results), Progress(self._doing, self._total, self._unit) as bar:
+        results = map_lazily(lambda item: (through(steps, item[0]), item[1]), self._items)
+        bar = Progress("A pass over the data", self._total, self._unit)
+        with serial_blas, closing(results), bar:
             for result in results:
                 bar.advance(result[1])
                 mind_budget()
@@ -52,22 +48,6 @@ class Streamed(Parts):
     def fold(self, task: Step, merge: Merge = add) -> Any:
         with closing(self.results(task)) as results:
             return reduce(merge, results)
-
-    def last_use(self) -> "Streamed":
-        stored, other = self._items(), copy.copy(self)
-        if isinstance(stored, list):
-            stored.reverse()
-            other._items = lambda: (stored.pop() for _ in range(len(stored)))
-        return other
-
-    def grouped(self, count: int, join: Callable[[list[Any]], Any]) -> "Streamed":
-        def runs() -> Iterator[Counted]:
-            items = iter(self._items())
-            while run := list(islice(items, count)):
-                yield [part for part, _ in run], sum(size for _, size in run)
-
-        other = Streamed(runs, self._spill, self._doing, self._total, self._unit)
-        return other.map(lambda run: join([through(self.steps, part) for part in run]))
 
     def keep(self, split: Step, merge: Merge = add) -> tuple["Streamed", Any]:
         stored: list[tuple[Stored, int]] = []
@@ -86,18 +66,27 @@ class Streamed(Parts):
         give_back()
         return Streamed.of(stored, self._spill, self._unit), total
 
-    def __len__(self) -> int:
-        return sum(1 for _ in self._items())
+    def last_use(self) -> "Streamed":
+        return self._with(_items=(self._items.pop(0) for _ in range(len(self._items))))
 
-    def thin(self, every: int) -> Callable[["Block"], "Block"]:
-        return partial(_run_of_rows, every)
+    def grouped(self, size: float, join: Callable[[list[Any]], Any]) -> "Streamed":
+        runs = self._with(_items=_runs(self._items, size), steps=())
+        return runs.map(lambda run: join([through(self.steps, part) for part in run]))
 
-    def toll(self, n_numbers: float) -> float:
-        return _READ_COST * n_numbers
+    @staticmethod
+    def thin(every: int, block: "Block") -> "Block":
+        """Scattered rows would touch every page. Blocks are many, so runs still cover the input."""
+        length = -(-block.design.n_rows // every)
+        start = (block.design.n_rows - length) // 2
+        return block.take(slice(start, start + length))
 
 
-def _run_of_rows(every: int, block: "Block") -> "Block":
-    """Scattered rows would touch every page. Blocks are many, so runs still cover the input."""
-    length = -(-block.design.n_rows // every)
-    start = (block.design.n_rows - length) // 2
-    return block.take(slice(start, start + length))
+def _runs(items: Iterable[tuple[Stored, int]], size: float) -> Iterator[Counted]:
+    run: list[Stored] = []
+    n_rows = 0
+    for stored, count in items:
+        if run and sum(own.size for own in run) + stored.size > size:
+            yield run, n_rows
+            run, n_rows = [], 0
+        run, n_rows = [*run, stored], n_rows + count
+    yield run, n_rows

@@ -22,16 +22,17 @@ class Parts(ABC):
     """
 
     steps: tuple[Step, ...] = ()
+    read_cost = round_cost = 0.0
+    """What each number, and each pass, costs beyond its sums, in numbers read from memory."""
 
     def map(self, step: Step) -> Self:
         """The parts after a step, which is taken anew whenever they are used."""
-        other = copy.copy(self)
-        other.steps = (*self.steps, step)
-        return other
+        return self._with(steps=(*self.steps, step))
 
-    @abstractmethod
-    def __len__(self) -> int:
-        """How many parts have been kept."""
+    def _with(self, **changes: Any) -> Self:
+        other = copy.copy(self)
+        vars(other).update(changes)
+        return other
 
     @abstractmethod
     def fold(self, task: Step, merge: Merge = add) -> Any:
@@ -47,19 +48,16 @@ class Parts(ABC):
 
     @abstractmethod
     def last_use(self) -> Self:
-        """The parts for one more pass, which may free each as it goes."""
+        """Kept parts for one more `keep`, which frees each as it goes."""
 
-    def grouped(self, count: int, join: Callable[[list[Any]], Any]) -> "Parts":
-        """Runs of `count` parts joined into one, where that moves no rows."""
+    def grouped(self, size: float, join: Callable[[list[Any]], Any]) -> "Parts":
+        """Runs of kept parts, of up to `size` bytes, joined for one `keep` if none must move."""
         return self
 
-    @abstractmethod
-    def thin(self, every: int) -> Callable[["Block"], "Block"]:
-        """The step that takes one row in `every` of a block, at the least cost here."""
-
-    @abstractmethod
-    def toll(self, n_numbers: float) -> float:
-        """What a pass over so many numbers costs beyond its sums, in numbers read from memory."""
+    @staticmethod
+    def thin(every: int, block: "Block") -> "Block":
+        """One row in `every` of a block, at the least cost here."""
+        return block.sample(every)
 
 
 def through(steps: tuple[Step, ...], part: Any) -> Any:
@@ -86,16 +84,11 @@ class PartedSource(Source):
     def shape(self) -> tuple[int, int]:
         return self.survey(_shape, max)
 
-    @property
-    def n_columns(self) -> int:  # type: ignore[override]
-        return self.shape[0]
-
-    @property
-    def n_dense(self) -> int:  # type: ignore[override]
-        return self.shape[1]
+    n_columns = property(lambda self: self.shape[0])
+    n_dense = property(lambda self: self.shape[1])
 
     def toll(self, n_numbers: float) -> float:
-        return self.blocks.toll(n_numbers)
+        return self.blocks.read_cost * n_numbers + self.blocks.round_cost
 
     def reduce(self, task: Task, merge: Merge = add, *, outputs: int = 1, size: int = 0) -> Any:
         self.counts["passes"] += self._share
@@ -118,7 +111,7 @@ class PartedSource(Source):
         return PartedSource(thin.blocks.keep(_compact, nothing)[0], self.counts, thin._share)
 
     def _thinned(self, every: int) -> "PartedSource":
-        blocks = self.blocks.map(self.blocks.thin(every)) if every > 1 else self.blocks
+        blocks = self.blocks.map(partial(self.blocks.thin, every))
         return PartedSource(blocks, self.counts, self._share / every)
 
 

@@ -41,10 +41,14 @@ class Stored(NamedTuple):
     start: int
     spans: list[tuple[int, int]]
 
+    @property
+    def size(self) -> int:
+        return self.spans[-1][1]
+
     def load(self) -> Any:
         """Arrays are read-only views of the file: only the pages that are used are read."""
-        length, number = self.spans[-1][1], self.segment.file.fileno()
-        pages = _Pages(number, length, offset=self.start, access=mmap.ACCESS_READ)
+        number = self.segment.file.fileno()
+        pages = _Pages(number, self.size, offset=self.start, access=mmap.ACCESS_READ)
         pages.segment = self.segment
         *buffers, rest = (memoryview(pages)[start:end] for start, end in self.spans)
         return pickle.loads(rest, buffers=buffers)

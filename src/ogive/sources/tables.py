@@ -25,7 +25,7 @@ from ogive.sources.disk import Counted, Streamed
 from ogive.sources.parts import Parts
 from ogive.sources.spill import Spill
 
-_HEAD_ROWS = 5000
+_HEAD_ROWS, _SAMPLE_ROWS = 5000, (500, 8000)
 _YET_TO_LOAD = 1e8  # compiled kernels and libraries
 _LEAST_BATCH, _GOOD_BATCH, _LARGEST_BATCH = 4e6, 4e7, 1.6e8  # in bytes of `footprint`
 _LARGEST_READ = 2.4e7  # allocators take larger buffers afresh from the system each time
@@ -93,7 +93,7 @@ def opened(
                 )
                 return (_with_columns(batch, needed) for batch in source.batches(quick))
 
-            return Streamed(lambda: _cut(batches(), size), spill, "Reading", n_rows)
+            return Streamed(_cut(batches(), size), spill, n_rows)
 
         yield Tables(head, n_rows, parts_of)
 
@@ -198,12 +198,14 @@ def chances(keys: np.ndarray, seed: int = 0) -> np.ndarray:
 
 def sampler(tables: Tables) -> Callable[[Table], Table]:
     """Takes a part's share of a sample of all rows: at least its first row."""
-    size = np.clip(5e7 * len(tables.head) / footprint(tables.head), 500, 8000)
-    return partial(_sample, size / tables.n_rows)
+    size = np.clip(5e7 * len(tables.head) / footprint(tables.head), *_SAMPLE_ROWS)
+    return partial(_sample, size, tables.n_rows)
 
 
-def _sample(share: float, table: Table) -> Table:
-    chosen = chances(table.row_numbers(), 1 << 20) < share
+def _sample(size: float, expected: float, table: Table) -> Table:
+    """Rows beyond those expected are taken ever more thinly, so the sample stays small."""
+    places = table.row_numbers()
+    chosen = chances(places, 1 << 20) < size / max(expected, places[-1])
     chosen[:1] = True
     return table.take(np.flatnonzero(chosen))
 
