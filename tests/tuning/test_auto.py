@@ -366,3 +366,11 @@ def test_tall_ridge_scores_its_folds_as_refits_do(intercept):
         peer = Ridge(alpha * weights.sum(), fit_intercept=intercept)
         predicted = cross_val_predict(peer, X, y, cv=folds, params={"sample_weight": weights})
         assert value == pytest.approx(np.average((predicted - y) ** 2, weights=weights), rel=1e-9)
+
+
+@pytest.mark.parametrize("n_rows", [500, 20_000])
+def test_ridge_crosses_a_level_stretch_to_a_column_in_small_units(n_rows):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(n_rows, 5))
+    y = X[:, 0] + random.normal(size=n_rows)
+    assert LinearRegression(alpha="auto").fit(X * [1e-5, 1, 1e3, 1, 1], y).held_out_["r2"] > 0.4

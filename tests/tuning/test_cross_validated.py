@@ -288,3 +288,23 @@ def test_squared_error_from_sums_is_that_from_rows(l1_ratio):
     )
     assert np.isnan(by_sums.scores_[0]).all()  # the first fold has no weight
     np.testing.assert_allclose(by_sums.scores_, by_rows.scores_, rtol=1e-4)
+
+
+@pytest.mark.parametrize("n_columns", [4, 90])
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_leave_one_out_is_that_of_listed_folds(n_columns, l1_ratio):
+    X, y = arrays("squared", 25, n_columns)
+    cv = model_selection.LeaveOneOut()
+    ours, listed = (
+        LinearRegressionCV(ALPHAS, l1_ratio=l1_ratio, cv=own).fit(X, y) for own in (cv, cv.split(X))
+    )
+    np.testing.assert_allclose(ours.scores_, listed.scores_, rtol=1e-6)
+
+
+def test_r2_is_scikit_learns():
+    X, y = arrays("squared")
+    y, weights = np.c_[y, 9 * y**2], np.random.default_rng(0).random(150)
+    ours, by_scorer = (
+        LinearRegressionCV(ALPHAS, scoring=s).fit(X, y, weights) for s in ("r2", get_scorer("r2"))
+    )
+    np.testing.assert_allclose(ours.scores_, by_scorer.scores_)

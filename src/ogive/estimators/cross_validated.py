@@ -3,7 +3,7 @@
 import copy
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import LeaveOneOut, check_cv
 
 from ogive.core.block import Block
 from ogive.core.device import is_on_device, on_host
@@ -30,7 +30,7 @@ from ogive.solvers.report import DEFAULT_TOL
 from ogive.solvers.solve import warn_unless_converged
 from ogive.sources.collections import at_hand
 from ogive.tuning.cross_validation import CrossValidation
-from ogive.tuning.splits import Split
+from ogive.tuning.splits import EachRow, Split
 from ogive.tuning.trials import Curve
 
 _GRID_SIZE = 30
@@ -50,7 +50,9 @@ class _CrossValidated(LinearModel):
         """scikit-learn wants each argument in the signature, and under its own name, untouched."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
-    def _splits(self, X: Any, y: Any, groups: Any, block: Block) -> list[Split]:
+    def _splits(self, X: Any, y: Any, groups: Any, block: Block) -> Sequence[Split]:
+        if type(self.cv) is LeaveOneOut and block.design.n_rows > 1:
+            return EachRow(block.design.n_rows)
         if self.cv is None or isinstance(self.cv, numbers.Integral):
             if groups is not None:
                 raise InputError("groups need a splitter that uses them: pass cv=GroupKFold()")
@@ -80,7 +82,7 @@ class _CrossValidated(LinearModel):
         return alphas * np.geomspace(1, 0.01, len(alphas))  # text wants a fainter L2 penalty
 
     def _search(
-        self, scoring: Scoring, splits: list[Split], l1_ratios: Any,
+        self, scoring: Scoring, splits: Sequence[Split], l1_ratios: Any,
         grid: Callable[[Objective], np.ndarray], *, summed: bool = False,
     ) -> tuple[np.ndarray | None, np.ndarray]:  # fmt: skip
         """Score every penalty in every fold, and fit all rows with the best.

@@ -23,7 +23,7 @@ from ogive.tuning.measures import measure_of, row_hits, row_losses
 
 # A scorer spends longer checking its input than a fit takes, so the commonest are computed here.
 _OWN = {
-    SQUARED: ["neg_mean_squared_error"],
+    SQUARED: ["neg_mean_squared_error", "r2"],
     LOGISTIC: ["neg_log_loss", "accuracy", "roc_auc"],
     SOFTMAX: ["neg_log_loss", "accuracy"],
 }
@@ -60,15 +60,25 @@ class Scoring:
         targets = self.block.targets[rows]
         weights = np.ones(len(rows)) if weights is None else weights
 
-        def values(scores: np.ndarray, _: object) -> Any:
-            if self.name == "accuracy":
-                return row_hits(self.loss, scores, targets) @ weights / weights.sum()
-            if self.name == "roc_auc":
-                return _areas(scores[..., 0], weights * [1 - targets[:, 0], targets[:, 0]])
-            scale = -measure_of(self.loss)[1] / weights.sum()
-            return row_losses(self.loss, scores, targets) @ weights * scale
+        return lambda scores, _: self._own_values(scores, targets, weights / (weights.sum() or 1))
 
-        return values
+    def _own_values(self, scores: np.ndarray, targets: np.ndarray, shares: np.ndarray) -> Any:
+        if self.name == "accuracy":
+            return row_hits(self.loss, scores, targets) @ shares
+        if self.name == "roc_auc":
+            from ogive.model.metrics import Ranking  # which loads the readers of files
+
+            masses = shares * [1 - targets[:, 0], targets[:, 0]]
+            with np.errstate(invalid="ignore"):  # one class has no area
+                return [Ranking.of(own[:, 0], masses).area() for own in scores]
+        if self.name == "r2":
+            spreads = shares @ (targets - shares @ targets) ** 2
+            errors = shares @ (scores - targets) ** 2
+            return 1 - np.mean(errors / np.where(np.ptp(targets, axis=0), spreads, np.nan), axis=1)
+        losses = row_losses(self.loss, scores, targets)
+        if self.name == "neg_log_loss":  # scikit-learn's clips the probabilities
+            losses = np.minimum(losses, -np.log(np.finfo(float).eps))
+        return -measure_of(self.loss)[1] * (losses @ shares)
 
     def _by_scorer(self, rows: np.ndarray, options: dict[str, Any]) -> Judge:
         X, y = _rows_of(self.X, rows), np.asarray(self.y)[rows]
@@ -91,13 +101,6 @@ class Scoring:
                 return float(self.scorer(fitted, X, y, **options))
 
         return lambda scores, models: list(map(value, scores, models))
-
-
-def _areas(scores: np.ndarray, masses: np.ndarray) -> list[float]:
-    from ogive.model.metrics import Ranking  # which loads the readers of files
-
-    with np.errstate(invalid="ignore"):  # one class has no area
-        return [Ranking.of(own, masses).area() for own in scores]
 
 
 def _rows_of(X: Any, rows: np.ndarray) -> Any:

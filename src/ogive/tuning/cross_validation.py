@@ -21,9 +21,9 @@ from ogive.tuning.batch import Batch
 from ogive.tuning.first_guess import first_guess, is_wordy
 from ogive.tuning.folds import Fits, Fold, as_it_stands, map_fits, tuning_threads
 from ogive.tuning.gram_folds import GramFold, gram_folds
-from ogive.tuning.measures import measure_of
+from ogive.tuning.measures import measure_of, row_losses
 from ogive.tuning.quadratic import Quadratic, model_cost
-from ogive.tuning.splits import Split, as_slice
+from ogive.tuning.splits import EachRow, Split, as_slice
 
 Judge = Callable[[np.ndarray, Sequence[Callable[[], Coefficients]]], Sequence[float]]
 """From (models, rows, K) scores, and ways to get those models, to values: higher is better."""
@@ -65,17 +65,18 @@ class CrossValidation:
             self.objective = narrow = narrowed(self.objective.with_alpha(float(self.alphas[0])))
             block, costs = narrow.source.undivided, Costs(narrow)
             assert block
-            if not all(block.weights[train].any() for train, _ in self.splits):
-                raise InputError("a fold of cv has no training row with a positive weight")
+            by_squares = by_loss and narrow.loss.is_squared and self.alphas[-1] > 0
+            is_each = isinstance(self.splits, EachRow) and not block.is_weighted
+            if by_squares and is_each and self._quadratic_pays(60 * self.values.size):
+                return self._leave_each_out(block)
             is_tall = costs.n_rows > 3 * costs.width and costs.hessian() < 10 * len(self.alphas)
-            by_sums = by_loss and narrow.loss.is_squared and is_tall and self.alphas[-1] > 0
-            score, anchor = (
-                partial(self._score, block.centred(0 * narrow.centre), judges),
-                self._anchor(),
-            )
+            score = partial(self._score, block.centred(0 * narrow.centre), judges)
+            anchor, remaining = self._anchor(), iter(self.splits)
             for first in range(0, len(self.splits), _FOLDS_AT_ONCE):
-                splits = self.splits[first : first + _FOLDS_AT_ONCE]
-                if by_sums:
+                splits = list(islice(remaining, _FOLDS_AT_ONCE))
+                if not all(block.weights[train].any() for train, _ in splits):
+                    raise InputError("a fold of cv has no training row with a positive weight")
+                if by_squares and is_tall:
                     for number, sums in enumerate(gram_folds(narrow, splits), first):
                         self._score_by_sums(number, sums)
                 else:
@@ -91,13 +92,22 @@ class CrossValidation:
             fits.start = mean[:-1], mean[-1]
         return fits.finish(objective, settings)
 
+    def _leave_each_out(self, block: Block) -> None:
+        loss, share = self.objective.loss, 1 - 1 / len(self.splits)
+        scores = _ridge(self.objective, self.alphas).left_out(
+            self.objective.source, share * self.alphas
+        )
+        self.values[:, self.order] = (
+            -measure_of(loss)[1] * row_losses(loss, scores, block.targets).T
+        )
+
     def _score_by_sums(self, number: int, fold: GramFold) -> None:
         if self.objective.has_l1:
             path = list(follow(fold.objective(), self.alphas, self.settings))
             self._note(number, self.order, path)
             coefs = np.array([fit.coef for fit in path])
         else:
-            coefs = fold.ridge(_middle(self.alphas))(self.alphas)
+            coefs = fold.ridge(self.alphas, _middle(self.alphas))
         scale = measure_of(self.objective.loss)[1] / (fold.test_weight or np.nan)
         self.values[number, self.order] = -scale * fold.test_losses(coefs)
         self.bar.advance(len(coefs))
@@ -173,7 +183,7 @@ class CrossValidation:
         if objective.has_l1:
             yield from follow(objective, alphas, self.settings)
         elif objective.loss.is_squared and self._quadratic_pays(60 * len(alphas)):
-            model = Quadratic(objective.with_alpha(_middle(alphas)), objective.null_model())
+            model = _ridge(objective, alphas)
             yield from ((*objective.coefficients(model.optimum(alpha)), None) for alpha in alphas)
         else:
             if _is_tiny(objective) and alphas[-1] > 0:
@@ -186,6 +196,10 @@ class CrossValidation:
 def _is_tiny(objective: Objective) -> bool:
     """Whether a whole path is best left to one call of a kernel, which serves two classes."""
     return objective.shape[1] == 1 and objective.size * max(objective.census.n_rows, 1000) < _TINY
+
+
+def _ridge(objective: Objective, alphas: np.ndarray) -> Quadratic:
+    return Quadratic(objective.with_alpha(_middle(alphas)), objective.null_model())
 
 
 def _middle(alphas: np.ndarray) -> float:

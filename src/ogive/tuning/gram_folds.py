@@ -3,7 +3,7 @@
 Those sums take one pass over the rows, and serve both to fit and to score.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
@@ -14,7 +14,7 @@ from ogive.core.design import Design
 from ogive.objective.objective import Objective
 from ogive.sources.memory import MemorySource
 from ogive.tuning.folds import as_it_stands, map_fits
-from ogive.tuning.quadratic import diagonalise
+from ogive.tuning.quadratic import LADDER, diagonalise
 from ogive.tuning.splits import Split, as_slice, counted_rows
 from ogive.tuning.trials import PARTS, Findings, Jury, Trial, Trials
 
@@ -30,14 +30,12 @@ class GramFold:
         self.squares = train.diagonal() / self.weight
         self.products = train / self.weight - np.outer(self.means, self.means)
 
-    def ridge(self, near: float) -> Callable[[np.ndarray], np.ndarray]:
-        """A function from penalties, the most exact `near` this one, to (alphas, p, K) models."""
+    def ridge(self, alphas: np.ndarray, near: float) -> np.ndarray:
+        """(alphas, p, K) coefficients, which are the most exact `near` one penalty."""
         width, penalty = self.width, np.diag(near * self.whole.factors[: self.width, 0])
         shares, basis = diagonalise(penalty, self.products[:width, :width] + penalty)
         pull = basis.T @ self.products[:width, width + 1 :]
-        return lambda alphas: (
-            basis @ (pull / (1 - shares + alphas[:, None] / near * shares)[..., None])
-        )
+        return basis @ (pull / (1 - shares + alphas[:, None] / near * shares)[..., None])
 
     def objective(self) -> Objective:
         """The same problem in as many rows as columns: any rows R with R'R = Z'WZ will do."""
@@ -85,24 +83,22 @@ def suits(objective: Objective, n_rows: int) -> bool:
 
 
 def search(objective: Objective) -> Findings:
-    """Cross-validate a ridge penalty, from the objective's own, over the jury's parts."""
+    """Cross-validate every ridge penalty over the jury's parts."""
     block, total = objective.source.resident, objective.census.total_weight
     assert block
-    rows = counted_rows(block)
+    rows, alphas = counted_rows(block), objective.alpha * LADDER
     parts = _sums(objective, [rows[first::PARTS] for first in range(PARTS)])
-    folds = _each_against_the_rest(objective, parts)
-    ridges = [fold.ridge(objective.alpha) for fold in folds]
-
-    def attempt(alpha: float) -> list[Trial]:
-        alphas = alpha * 3.0 ** np.arange(-2, 3)
-        losses = [
-            fold.test_losses(ridge(alphas * total / fold.weight))
-            for fold, ridge in zip(folds, ridges, strict=True)
-        ]
-        return list(map(Trial, alphas.tolist(), np.transpose(losses) / total))
-
+    losses = np.transpose([
+        fold.test_losses(fold.ridge(alphas * total / fold.weight, objective.alpha)) / total
+        for fold in _each_against_the_rest(objective, parts)
+    ])  # fmt: skip
+    # Far out the curve is level but for rounding. Of equal losses, take the nearest to the guess.
+    values = losses.sum(axis=1)
+    best = np.where(values <= values.min() * (1 + 1e-7), abs(np.log(LADDER)), np.inf).argmin()
+    near = slice(max(best - 3, 0), best + 4)
     trials = Trials(Jury(objective.loss, [objective.source], f"{PARTS}-fold cross-validation"))
-    return Findings(trials.explore(attempt, objective.alpha, 27.0, 1e-5), trials)
+    trials.add(map(Trial, alphas[near].tolist(), losses[near]))
+    return Findings(trials.best_alpha(), trials)
 
 
 def _each_against_the_rest(objective: Objective, parts: list[np.ndarray]) -> list[GramFold]:

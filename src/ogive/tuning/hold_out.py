@@ -19,7 +19,7 @@ from ogive.sources.base import Source
 from ogive.tuning import splits
 from ogive.tuning.first_guess import first_guess, is_wordy, rows_to_judge
 from ogive.tuning.folds import Fold, map_fits
-from ogive.tuning.trials import Findings, Jury, Trial, Trials
+from ogive.tuning.trials import Findings, Jury, Trials
 
 Recipe = Callable[[np.ndarray | None], Objective]
 """Builds all rows' columns from the labels of some: it gets their weights, which are 0 for the
@@ -27,6 +27,7 @@ rows whose labels it must not see, or None for the final fit."""
 
 _FOLDS = 5
 _ENOUGH_ROWS, _MOST_ROWS = 2000, 50_000  # to hold out
+_MOST_TRIALS = 24
 _RATIO, _L1_RATIO = 4.0, 2.5  # between one penalty and the next
 
 
@@ -54,12 +55,12 @@ class Contender(NamedTuple):
             bar.advance()
             return fold.scores(self.held[k], coef, intercept)
 
-        def attempt(alpha: float) -> list[Trial]:
-            parts = map_fits(partial(scores, alpha), range(len(self.folds)), first)
-            return jury.trials([alpha], np.concatenate(parts)[None])
-
         trials = Trials(jury)
-        return Findings(trials.explore(attempt, alpha, ratio, tolerance), trials)
+        while alpha and len(trials.tried) < _MOST_TRIALS:
+            parts = map_fits(partial(scores, alpha), range(len(self.folds)), first)
+            trials.add(jury.trials([alpha], np.concatenate(parts)[None]))
+            alpha = trials.beyond(ratio, tolerance) or 0.0
+        return Findings(trials.best_alpha(), trials)
 
 
 def by_validation(

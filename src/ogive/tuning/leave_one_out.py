@@ -13,12 +13,11 @@ from ogive.solvers.report import Settings
 from ogive.sources.base import Source
 from ogive.tuning.first_guess import rows_to_judge
 from ogive.tuning.folds import Fits, as_it_stands
-from ogive.tuning.quadratic import Quadratic, model_cost
+from ogive.tuning.quadratic import LADDER, Quadratic, model_cost
 from ogive.tuning.splits import thinned
 from ogive.tuning.trials import Findings, Jury, Trials
 
 _RATIO = 3.0
-_LADDER = _RATIO ** np.arange(-30.0, 25)
 _ENOUGH_ROWS = 10_000  # to leave out; the score's standard error is then about 1% of it
 _MOST_TRIALS, _MOST_FITS = 60, 16
 _PASSES_A_FOLD = 35  # about what one fold's fits take
@@ -91,7 +90,9 @@ def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> tuple[Tr
     """The penalties around the likeliest, and further while that pays, and the best of them."""
     trials, side = Trials(jury), len(model.basis)
     # Few rows cost little, and their curve may have more than one dip.
-    reach = 1 + (jury.targets.size < 2000 or n_rows < 20 * side) * (1 + 2 * model.loss.is_squared)
+    reach = 2 if jury.targets.size < 2000 or n_rows < 20 * side else 1
+    if model.loss.is_squared and reach > 1:
+        reach = 8 if n_rows < 20 * side else 4
     centre, likely = model.objective.alpha, None
     if n_rows > (3 if model.loss.is_squared else 10) * side:
         weights = jury.weights / jury.weights.mean()
@@ -130,7 +131,7 @@ def _doubt(model: Quadratic, alphas: np.ndarray, n_rows: int) -> np.ndarray:
 
 def _likely_alpha(model: Quadratic, n_rows: float) -> float:
     """The best penalty if all rows had the same leverage, which takes no pass to find."""
-    alphas = model.objective.alpha * _LADDER
+    alphas = model.objective.alpha * LADDER
     losses, _, freedom = model.training(alphas)
     slack = np.maximum(1 - freedom / n_rows, 0.05)
     expected = losses / slack**2 if model.loss.is_squared else losses + freedom / n_rows / slack

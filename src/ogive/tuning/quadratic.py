@@ -19,6 +19,7 @@ from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective
 from ogive.sources.base import Source
 
+LADDER = 3.0 ** np.arange(-30, 25)  # times a first guess: every penalty that could matter
 _TILE = 2**16  # elements, which stay in cache
 _LEAST_SLACK = 1e-12
 _CERTAIN = 15.0  # log-odds

@@ -1,6 +1,7 @@
 """Which rows are held out. A block's rows and the seed decide it, wherever the block lives."""
 
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,19 @@ from ogive.errors import InputError
 
 Split = tuple[np.ndarray, np.ndarray]
 """The numbers of the rows to train on, and of those to score."""
+
+
+class EachRow(Sequence[Split]):
+    """The splits of leave-one-out, made on demand: together they are of the size rows^2."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.rows = np.arange(n_rows)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, row: Any) -> Any:
+        return np.delete(self.rows, row), self.rows[[row]]
 
 
 def as_slice(rows: np.ndarray) -> slice | np.ndarray:

@@ -1,7 +1,7 @@
 """The penalties tried on some held-out rows: the next to try, the best, and an honest score."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from ogive.sources.base import Source
 from ogive.tuning.measures import measure_of, row_hits, row_losses
 
 PARTS = 11  # a prime, so that rows in a repeating order still mix
-_MOST_TRIALS = 24
 
 
 class Trial(NamedTuple):
@@ -117,16 +116,6 @@ class Trials:
     def best(self) -> int:
         """The place of the lowest loss. A tie goes to the stronger penalty."""
         return len(self.tried) - 1 - int(np.argmin([trial.value for trial in self.tried[::-1]]))
-
-    def explore(
-        self, attempt: Callable[[float], list[Trial]], first: float, ratio: float, tolerance: float
-    ) -> float:
-        """Step the penalty in the direction that lowers the loss, and give the best."""
-        alpha: float | None = first
-        while alpha and len(self.tried) < _MOST_TRIALS:
-            self.add(attempt(alpha))
-            alpha = self.beyond(ratio, tolerance)
-        return self.best_alpha()
 
     def beyond(self, ratio: float, tolerance: float) -> float | None:
         """The next penalty to try, while the best is at an edge and the loss has not levelled off.
