@@ -239,6 +239,8 @@ def test_whatever_pandas_writes_is_read_back(tmp_path_factory, texts, separator)
         ("d,y\n01/02/2024,0\n03/04/2024,1\n", "'01/02/2024' in data row 1 .* --day-first"),
         ("d,y\n13/02/2024,0\n03/14/2024,1\n", "mixes orders"),
         ('{"a": 1, "y": 0}\n{"a": \n', "line 2 is not valid JSON"),
+        pytest.param("".join(f'{{"k{n}": 1}}\n' for n in range(9000)), "different keys", id="keys"),
+        pytest.param("a," * 100_000 + "y\n", "100,001 columns", id="columns"),
         ("1 1:2\n0,1 2:3\n", "line 2"),
         (bytes(range(256)) * 20, "not a workbook, Parquet or text"),
         (lzma.compress(b"a,y\n1,0\n" * 99), "unpack it"),

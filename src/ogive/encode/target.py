@@ -141,14 +141,10 @@ class Target:
         return len(values) > FEW
 
     def _with_classes(self, values: list[Any]) -> "Target":
-        if len(values) > (2 if self.loss == "logistic" else MAX_CLASSES):
+        if len(values) > (most := 2 if self.loss == "logistic" else MAX_CLASSES):
             raise InputError(
-                f"the target {self.name!r} has too many different values for loss {self.loss}: "
-                + (
-                    "it takes two classes, or probabilities"
-                    if self.loss == "logistic"
-                    else f"the limit is {MAX_CLASSES:,}"
-                )
+                f"the target {self.name!r} has too many different values: the limit is {most:,} "
+                + ("classes, or probabilities, for loss logistic" if most == 2 else "classes")
             )
         labels, dtype = [spell(value) for value in values], self.dtype
         if self.numeric and dtype in ("file", "O"):

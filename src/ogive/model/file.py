@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ogive import __version__
-from ogive.errors import InputError
+from ogive.core.memory import require_bytes
+from ogive.errors import InputError, OgiveError
 from ogive.model.output import PathLike, replacing
 
 FORMAT, VERSION = "ogive model", 1
@@ -48,7 +49,7 @@ def read_state(path: PathLike, build: Callable[[dict[str, Any]], Loaded]) -> Loa
                 raise InputError(f"{name} is not an ogive model")
             with zipfile.ZipFile(file) as archive:
                 return build(_unpack(archive, name))
-    except InputError:
+    except OgiveError:
         raise
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"cannot read the model {name}: {error.strerror}") from None
@@ -64,6 +65,7 @@ def _unpack(archive: zipfile.ZipFile, name: str) -> dict[str, Any]:
 
     if _DOCUMENT not in archive.namelist():
         raise InputError(f"{name} is not an ogive model, or it is damaged")
+    require_bytes(2 * sum(member.file_size for member in archive.infolist()), f"loading {name}")
     state = json.loads(archive.read(_DOCUMENT), object_hook=fetch)
     if state.get("format") != FORMAT:
         raise InputError(f"{name} is not an ogive model")

@@ -19,7 +19,7 @@ from ogive.read.cells import fold, quote
 from ogive.read.delimited import read_delimited, read_rows
 from ogive.read.dialect import find_dialect, first_rows
 from ogive.read.files import File
-from ogive.read.frames import record_columns
+from ogive.read.frames import flat_records, record_columns
 from ogive.read.labelled_text import FASTTEXT_START, fasttext_columns
 from ogive.read.layout import HEAD_ROWS
 from ogive.read.table import Table, plain_columns
@@ -33,7 +33,7 @@ _LIBSVM_START = re.compile(rf"(?:\s|#.*\n|{_VALUE}[ \r]*\n)*+[-+\d.,]+[ \t]+(?:\
 _JSON_START = re.compile(r'(?:\s|(?:#|//|```).*\n)*+(\[\s*)?\{\s*["}]')
 _TABLE_NAME = re.compile(r"(?i)\.[ct]sv(\.\w+)?$")
 _PARQUET, _WORKBOOKS = b"PAR1", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_LINES_BYTES, _PARQUET_BYTES = 8 << 20, 16 << 20
+_LINES_BYTES, _PARQUET_BYTES, _KEYS_JUDGED = 8 << 20, 16 << 20, 1 << 17
 
 
 def read_file(file: File, blank: Table, wanted: Collection[str]) -> Iterator[Table]:
@@ -141,13 +141,17 @@ def _lines(file: File) -> Iterator[tuple[int, list[str]]]:
 def _json(file: File, blank: Table) -> Iterator[Table]:
     if file.head.lstrip().startswith("["):
         with file.text() as text:
-            yield replace(blank, columns=record_columns(_records(text.read(), 1)))
+            yield replace(blank, columns=record_columns(_parsed(text.read(), 1)))
         return
     for first, block in _blocks(file):
-        if (columns := _typed_json(block.encode())) is None:
-            rows = (_records(f"[{line}]", n) for n, line in enumerate(block.split("\n"), first))
-            columns = record_columns([record for row in rows for record in row])
+        flat_records(_line_records(block[:_KEYS_JUDGED].rpartition("\n")[0], first))
+        columns = _typed_json(block.encode()) or record_columns(_line_records(block, first))
         yield replace(blank, columns=columns)
+
+
+def _line_records(block: str, first: int) -> list[Any]:
+    lines = enumerate(block.split("\n"), first)
+    return [_parsed(line, number) for number, line in lines if line.strip()]
 
 
 def _typed_json(lines: bytes) -> dict[str, arrow.Array] | None:
@@ -172,7 +176,7 @@ def _as_written(field: pa.Field) -> pa.Field:
     return field.with_type(pa.string()) if pa.types.is_timestamp(field.type) else field
 
 
-def _records(text: str, first_line: int) -> list[Any]:
+def _parsed(text: str, first_line: int) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:

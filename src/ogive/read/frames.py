@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 from ogive.errors import InputError
 from ogive.read import arrow
 from ogive.read.cells import spell
-from ogive.read.table import check_named_once, plain_columns, unique_names
+from ogive.read.table import check_named_once, check_width, plain_columns, unique_names
 
 
 def frame_columns(data: Any, wanted: Collection[str]) -> dict[str, arrow.Array]:
@@ -58,15 +59,24 @@ def frame_columns(data: Any, wanted: Collection[str]) -> dict[str, arrow.Array]:
 
 def record_columns(records: Sequence[Any]) -> dict[str, arrow.Array]:
     """Columns of a list of dicts. A key that a record lacks is a missing value."""
-    columns: dict[str, list[Any]] = {}
+    rows = flat_records(records)
+    names = dict.fromkeys(chain.from_iterable(rows))
+    return _columns([(name, [row.get(name) for row in rows]) for name in names])
+
+
+def flat_records(records: Sequence[Any]) -> list[dict[str, Any]]:
+    """Nested keys are joined by points. Keys that differ by row would make the table quadratic."""
     for row, record in enumerate(records):
         if not isinstance(record, Mapping):
             raise InputError(f"record {row + 1} is a {type(record).__name__}, not named values")
-        for name, value in _flat(record):
-            if name not in columns:
-                columns[name] = [None] * len(records)
-            columns[name][row] = value
-    return _columns(list(columns.items()))
+    rows = [dict(_flat(record)) for record in records]
+    keys, widest = len(set().union(*rows)), max(map(len, rows), default=0)
+    if keys > max(1000, 50 * widest):
+        raise InputError(
+            f"{len(rows):,} records have {keys:,} different keys, and none has over {widest}: "
+            "give such keys as the values of a column, or as LIBSVM pairs"
+        )
+    return rows
 
 
 def _flat(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -78,6 +88,7 @@ def _flat(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, An
 
 
 def _columns(items: list[tuple[Any, Any]]) -> dict[str, arrow.Array]:
+    check_width(len(items))
     names, arrays = unique_names(name for name, _ in items), [_array(v) for _, v in items]
     if len({*map(len, arrays)}) > 1:
         sizes = ", ".join(f"{name!r} {len(a)}" for name, a in zip(names, arrays, strict=True))

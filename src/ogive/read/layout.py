@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ogive.errors import InputError
 from ogive.read.cells import NO_NUMBER, fold, quote
 from ogive.read.numbers import decimal_mark, is_number
-from ogive.read.table import Notes, check_named_once, unique_names
+from ogive.read.table import Notes, check_named_once, check_width, unique_names
 
 Row = list[str]
 
@@ -32,6 +32,7 @@ def usual_width(rows: list[Row]) -> tuple[int, float]:
 def find_layout(rows: list[Row], wanted: Collection[str], notes: Notes) -> Layout:
     """Where the header and the data are among the first rows. `wanted` names break ties."""
     width, _ = usual_width(rows)
+    check_width(width)
     rows = [row if any(row[width:]) else row[:width] for row in rows]
     filled = {
         i: [cell.strip() for cell in row]

@@ -16,6 +16,8 @@ from ogive.errors import DataWarning, InputError
 from ogive.read import arrow
 from ogive.read.cells import fold, quote
 
+MAX_COLUMNS = 100_000
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -151,6 +153,14 @@ def listed(names: list[str], limit: int = 20) -> str:
     return ", ".join(map(quote, names[:limit])) + more
 
 
+def check_width(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise InputError(
+            f"there are {count:,} columns, and the limit is {MAX_COLUMNS:,}: give the numbers as "
+            "LIBSVM pairs, or as one column of lists"
+        )
+
+
 def check_named_once(names: Iterable[Any], wanted: Collection[str]) -> None:
     """A second column with the target's name would be fitted as its predictor."""
     counts = Counter(str(name).strip() for name in names)
@@ -172,7 +182,8 @@ def unique_names(names: Iterable[Any]) -> list[str]:
 
 def plain_columns(batch: pa.Table | pa.RecordBatch) -> dict[str, arrow.Array]:
     """The columns of an Arrow table in the few types that the rest of the library reads."""
-    while any(pa.types.is_struct(column.type) for column in batch.columns):
+    check_width(batch.num_columns)
+    while any(map(pa.types.is_struct, batch.schema.types)):
         batch = pa.table(batch).flatten()
     return dict(zip(unique_names(batch.column_names), map(_plain, batch.columns), strict=True))
 

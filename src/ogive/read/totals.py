@@ -99,8 +99,8 @@ def without_sums(table: Table) -> Table:
     columns = list(table.columns.values())
     if len(table) < 3 or len(columns) < 2 or not all(map(arrow.is_text, columns)):
         return table
-    marked = np.logical_or.reduce([arrow.matches(column, _SUBTOTAL) for column in columns[:2]])
-    rows = np.flatnonzero(marked)
+    worded = (column for column in columns[:2] if arrow.contains(column, _WORDS + _WORDS.upper()))
+    rows = np.flatnonzero(sum(arrow.matches(column, _SUBTOTAL) for column in worded))
     if not (0 < len(rows) <= len(table) / 3 and _sums_found(table, rows, least=2)):
         for row in rows[:1] if len(rows) <= 3 else ():
             cells = _row(table, row)
