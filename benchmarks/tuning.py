@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from sklearn import linear_model
-from sklearn.model_selection import KFold
+from sklearn import datasets, linear_model
+from sklearn.model_selection import KFold, LeaveOneOut
 
 import ogive
 from benchmarks import data
@@ -89,25 +89,27 @@ def against_scikit(work, ours, make_peer, scores_of, X, y):
     return Result(work, 10, seconds, race(fits, excess))
 
 
-def logistic_cv(work, X, y, solvers):
-    options = {"Cs": 10, "cv": 5, "scoring": "neg_log_loss"}
+def logistic_cv(work, X, y, solvers, **options):
+    options = {"Cs": 10, "cv": 5, "scoring": "neg_log_loss", "l1_ratios": [0]} | options
     peers = {
         solver: lambda tol, solver=solver: linear_model.LogisticRegressionCV(
-            solver=solver, tol=tol, max_iter=3000, l1_ratios=[0], use_legacy_attributes=False,
-            **options,
+            solver=solver, tol=tol, max_iter=3000, use_legacy_attributes=False, **options
         )
         for solver in solvers
-    }  # fmt: skip
+    }
     ours = ogive.LogisticRegressionCV(**options)
     return against_scikit(work, ours, peers, lambda peer: peer.scores_.mean(axis=0), X, y)
 
 
 @row("cv-logistic")
 def logistic():
-    both = "newton-cholesky", "lbfgs"
+    both, medium = ("newton-cholesky", "lbfgs"), data.classification(5000, 20)
     yield logistic_cv("LogisticRegressionCV, 1,000 x 10", *data.classification(1000, 10), both)
     yield logistic_cv("LogisticRegressionCV, 50k x 50", *data.classification(50_000, 50), both)
     yield logistic_cv("the same, 5k x 30, 5 classes", *data.classification(5000, 30, 5), both)
+    yield logistic_cv("the same, iris", *datasets.load_iris(return_X_y=True), both)
+    yield logistic_cv("the same, 5k x 20, by AUC", *medium, both, scoring="roc_auc")
+    yield logistic_cv("the same, 5k x 20, elastic net", *medium, ["saga"], l1_ratios=[0.5])
     yield logistic_cv("the same, SST-2 bigrams", *data.tfidf("sst2.train.tsv"), ["newton-cg"])
 
 
@@ -122,6 +124,13 @@ def linear():
     yield Result(
         "LinearRegressionCV, ridge, 50k x 100", 10, best_time(lambda: ours.fit(X, y)), peers
     )
+    ours, peer = (
+        ogive.LinearRegressionCV(alphas, cv=LeaveOneOut()),
+        linear_model.RidgeCV(alphas * (len(y) - 1)),
+    )
+    peers = {"scikit-learn RidgeCV": timed(lambda: peer.fit(X, y))[0]}
+    assert np.isclose(ours.fit(X, y).best_score_, peer.best_score_)
+    yield Result("the same, leave-one-out", 10, best_time(lambda: ours.fit(X, y)), peers)
     for shape, rows in {"50k x 100": (X, y), "1,000 x 10": data.regression(1000, 10)}.items():
         yield against_scikit(
             f"the same, lasso, {shape}",

@@ -4,12 +4,14 @@ One model's pass waits on memory and on Python. Fifty models' pass is two matrix
 """
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from ogive.core.parallel import reduce_ordered, row_slices
 from ogive.kernels import batch as kernels
+from ogive.objective.objective import Objective
 from ogive.sources.base import add
 from ogive.tuning.quadratic import Quadratic
 
@@ -24,11 +26,12 @@ class Batch:
     """Arrays are (alphas, folds, ...). A model is a step from the quadratic's point, in its basis,
     where each fold's Hessian is nearly diagonal."""
 
-    def __init__(self, model: Quadratic, weights: Sequence[np.ndarray], alphas: np.ndarray) -> None:
+    def __init__(self, model: Quadratic, folds: Sequence[Objective], alphas: np.ndarray) -> None:
         block, theta = model.objective.source.resident, model.theta
         assert block
         self.model, self.block = model, block
-        self.weights = np.array([own / own.sum() for own in weights])
+        weights = np.array([fold.source.survey(attrgetter("weights")) for fold in folds])
+        self.weights = weights / weights.sum(axis=1, keepdims=True)
         self.ratios = alphas[..., None] / model.objective.alpha
         # Softmax scores are measured from the last class's, as the logistic's are from class 0.
         self.origin = (theta[:, :-1] - theta[:, -1:] if model.loss.is_softmax else theta).T
@@ -37,6 +40,7 @@ class Batch:
         self.length = max(min(_TILE // (free * alphas.size), _TILE // width), 256)
         self.kept: dict[tuple[int, Any], tuple[Any, ...]] = {}
 
+    @np.errstate(all="ignore")
     def solve(self, allowed_error: float) -> tuple[np.ndarray, np.ndarray]:
         """L-BFGS for each model. Gives the steps, NaN where it failed, and the iterations."""
         ratios, shares = self.ratios, self.model.shares

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count, islice
-from operator import attrgetter
 
 import numpy as np
 
@@ -27,17 +26,15 @@ from ogive.tuning.splits import EachRow, Split, as_slice
 
 Judge = Callable[[np.ndarray, Sequence[Callable[[], Coefficients]]], Sequence[float]]
 """From (models, rows, K) scores, and ways to get those models, to values: higher is better."""
+Judges = Callable[[np.ndarray], Judge]
+Fit = tuple[np.ndarray, np.ndarray, Report | None]
+Path = Iterator[Fit]
 
 _FOLDS_AT_ONCE = 10
 _SCORES_AT_ONCE = 2**20
 _MANY = 1000  # coefficients: a fold is held to the accuracy of a large model
 _TINY = 50_000  # elements of X
 _ANCHOR = Settings(tol=0.1)
-
-
-Judges = Callable[[np.ndarray], Judge]
-Fit = tuple[np.ndarray, np.ndarray, Report | None]
-Path = Iterator[Fit]
 
 
 class CrossValidation:
@@ -93,13 +90,11 @@ class CrossValidation:
         return fits.finish(objective, settings)
 
     def _leave_each_out(self, block: Block) -> None:
-        loss, share = self.objective.loss, 1 - 1 / len(self.splits)
-        scores = _ridge(self.objective, self.alphas).left_out(
-            self.objective.source, share * self.alphas
-        )
-        self.values[:, self.order] = (
-            -measure_of(loss)[1] * row_losses(loss, scores, block.targets).T
-        )
+        objective, loss = self.objective, self.objective.loss
+        alphas = self.alphas * (1 - 1 / len(self.splits))  # the same, on the mean over a row less
+        scores = _ridge(objective, alphas).left_out(objective.source, alphas)
+        losses = row_losses(loss, scores, block.targets)
+        self.values[:, self.order] = -measure_of(loss)[1] * losses.T
 
     def _score_by_sums(self, number: int, fold: GramFold) -> None:
         if self.objective.has_l1:
@@ -145,7 +140,9 @@ class CrossValidation:
         objective, census = self.objective, self.objective.census
         n_sparse = objective.n_columns - objective.n_dense
         is_dense = n_sparse < 150 or 10 * census.n_stored > census.n_rows * n_sparse
-        suits = not objective.loss.is_squared and objective.source.resident and is_dense
+        # Many coefficients separate few rows, and then each fit does better with its own Hessians.
+        is_easy = Costs(objective).hessian_side < max(300, census.n_rows / 5)
+        suits = not objective.loss.is_squared and objective.source.resident and is_dense and is_easy
         if not suits or _is_tiny(objective) or not self._quadratic_pays(20 * self.values.size):
             return None
         alpha = np.clip(first_guess(objective).alpha, self.alphas[-1], self.alphas[0])
@@ -160,11 +157,8 @@ class CrossValidation:
         grids = self.alphas / np.array([[fold.share if self.summed else 1] for fold in folds])
         if anchor is None:
             return list(map(self._path, folds, grids))
-        weights = [fold.objective.source.survey(attrgetter("weights")) for fold in folds]
-        with np.errstate(all="ignore"):
-            steps, counts = Batch(anchor, weights, grids.T).solve(
-                self.settings.allowed_error(_MANY)
-            )
+        batch = Batch(anchor, [fold.objective for fold in folds], grids.T)
+        steps, counts = batch.solve(self.settings.allowed_error(_MANY))
         self.iterations[first : first + len(folds), self.order] = counts.T
 
         def path(fold: Fold, alphas: np.ndarray, steps: np.ndarray) -> Path:
@@ -188,7 +182,7 @@ class CrossValidation:
         else:
             if _is_tiny(objective) and alphas[-1] > 0:
                 yield from (walked := walk(objective, alphas.tolist(), self.settings, None))
-            fits = Fits()  # not the fold's, which would outlive the path
+            fits = Fits()  # the fold's own would keep its last model after the path
             for alpha in alphas[len(walked) :]:
                 yield fits.solve(objective.with_alpha(alpha), self.settings)
 

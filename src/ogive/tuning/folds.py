@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -85,10 +84,9 @@ class Fold:
         return self.fits.solve(self.objective.with_alpha(alpha), settings)
 
     def scores(self, rows: Source, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
-        task = partial(_listed, methodcaller("scores", coef, intercept))
-        return self.patched(
-            np.concatenate(rows.reduce(task, list.__iadd__, outputs=len(intercept)))
-        )
+        outputs = len(intercept)
+        parts = rows.reduce(lambda block: [block.scores(coef, intercept)], outputs=outputs)
+        return self.patched(np.concatenate(parts))
 
     def patched(self, scores: np.ndarray) -> np.ndarray:
         """A class that the fit never saw gets the chance of half a row, whatever the penalty."""
@@ -119,7 +117,3 @@ def map_fits(task: Callable[[Any], Any], items: Sequence[Any], objective: Object
 def _reweighted(counts: Counts, least: float, block: Block) -> Block:
     weights = block.weights * np.maximum(counts(block), least)
     return Block(block.design, block.targets, weights, block.offset)
-
-
-def _listed(task: Callable[[Block], Any], block: Block) -> list[Any]:
-    return [task(block)]

@@ -32,9 +32,8 @@ def suits(objective: Objective, n_rows: int) -> bool:
     # Softmax leaves a row out along one line, which is too few where rows have great leverage.
     if objective.has_l1 or (objective.loss.is_softmax and n_rows < 3 * costs.width):
         return False
-    leverages = (
-        costs.gram(_thinning(objective, n_rows)) * 2 * (costs.hessian_side / costs.width) ** 2
-    )
+    blocks = (costs.hessian_side / costs.width) ** 2
+    leverages = 2 * blocks * costs.gram(_thinning(objective, n_rows))
     folds = min(8, max(1, 20_000 / n_rows))  # few rows take more folds, and say less in each
     # Least squares and tables of levels are fitted through the Hessian, where that is affordable.
     by_hessian = (objective.loss.is_squared or objective.census.n_stored) and costs.hessian() < 100
@@ -100,10 +99,8 @@ def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> tuple[Tr
         centre = likely if _holds(model, [likely], 2)[0] else centre
     alphas = centre * _RATIO ** np.arange(-reach, reach + 1.0)
     while len(trials.tried) < _MOST_TRIALS:
-        new, doubts = (
-            jury.trials(alphas, model.left_out(rows, alphas)),
-            _doubt(model, alphas, n_rows),
-        )
+        new = jury.trials(alphas, model.left_out(rows, alphas))
+        doubts = _doubt(model, alphas, n_rows)
         trials.add(trial._replace(losses=trial.losses * doubts[k]) for k, trial in enumerate(new))
         if centre == likely and len(jury.weights) < n_rows:
             # All rows chose the centre. A sample must do better than its own noise to overrule it.

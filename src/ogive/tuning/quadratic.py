@@ -106,7 +106,7 @@ class Quadratic:
         """(alphas, rows, K): the scores of training rows, each from the fit that lacks it."""
         inverses, steps = self.steps(alphas)
         task = partial(self._tiles, inverses, steps)
-        tiles = rows.reduce(task, list.__iadd__, outputs=len(self.basis))
+        tiles = rows.reduce(task, outputs=len(self.basis))
         if self.loss.is_squared:
             return np.concatenate(tiles, axis=1)
         # A stronger penalty brings scores nearer 0, where the loss bends more, and that lowers

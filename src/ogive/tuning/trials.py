@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive.core.block import Block
 from ogive.core.loss import Loss
 from ogive.core.targets import target_totals
 from ogive.errors import InputError
@@ -52,9 +52,9 @@ class Jury:
     def __init__(
         self, loss: Loss, sources: Sequence[Source], method: str, groups: np.ndarray | None = None
     ) -> None:
-        blocks = [pair for source in sources for pair in source.survey(_labels, list.__iadd__)]
+        labels = (own.survey(lambda block: [(block.targets, block.weights)]) for own in sources)
         self.loss, self.method = loss, method
-        self.targets, weights = (np.concatenate(side) for side in zip(*blocks, strict=True))
+        self.targets, weights = (np.concatenate(side) for side in zip(*chain(*labels), strict=True))
         if not weights.any():
             raise InputError("no held-out row has a positive weight, so alpha cannot be chosen")
         self.weights = weights / weights.sum()
@@ -95,10 +95,6 @@ class Jury:
         mean = float(losses[picks].sum())
         mean += leverage * (mean - float(losses.sum(axis=1).min()))
         return HeldOut(self.method, metrics(mean, hits[picks]), metrics(usual.value, usual.hits))
-
-
-def _labels(block: Block) -> list[tuple[np.ndarray, np.ndarray]]:
-    return [(block.targets, block.weights)]
 
 
 class Trials:
