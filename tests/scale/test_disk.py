@@ -25,7 +25,7 @@ from ogive.fitting.packing import Packed, PackedDesign
 from ogive.model.metrics import Ranking
 from ogive.read import files, plain
 from ogive.read.source import read_table
-from ogive.sources import spill, tables
+from ogive.sources import sampling, spill, tables
 
 OPTIONS = {"target": "yes", "features": ["size", "gappy", "colour"], "alpha": 0.01}
 
@@ -113,7 +113,7 @@ def test_packing_loses_nothing(values, digits):
 
 def test_the_sample_stays_small_where_the_first_file_misleads(mixed):
     head = read_table(mixed[["size"]])
-    sampled = tables.sampler(tables.Tables(head, 10_000, None))
+    sampled = sampling.sampler(tables.Tables(head, 10_000, None))
     parts = (replace(head, positions=range(k, k + 3000)) for k in range(0, 10**6, 3000))
     assert sum(len(sampled(part)) for part in parts) < 50_000
 
@@ -127,6 +127,25 @@ def test_files_whose_columns_differ_in_order_and_case(mixed, tmp_path, on_disk):
         scores = ours.decision_function(tmp_path / "?.csv")
     expected = ogive.fit(mixed, **OPTIONS).decision_function(mixed)
     np.testing.assert_allclose(scores, expected, atol=1e-4)
+
+
+def test_parts_leave_room_for_the_scores_of_many_classes(tmp_path, on_disk, monkeypatch):
+    classes = np.arange(3000) // 30  # the first rows show a tenth of them
+    frame = pd.DataFrame({"x": classes + np.random.default_rng(0).normal(size=3000), "y": classes})
+    frame.to_csv(path := tmp_path / "rows.csv", index=False)
+    lengths, cut = [], tables._cut
+
+    def noting(*arguments):
+        parts = list(cut(*arguments))
+        lengths.append([length for _, length in parts])
+        yield from parts
+
+    monkeypatch.setattr(tables, "_cut", noting)
+    with on_disk(batch=1e6):
+        model = ogive.fit(path, "y", loss="softmax", alpha=0.1)
+        scores = model.evaluate(path)
+    assert all(24 * 100 * max(own) < 1.5e6 for own in lengths[-2:])
+    assert scores["log_loss"] == pytest.approx(model.evaluate(frame)["log_loss"])
 
 
 def test_a_ragged_row_is_placed(mixed, path, on_disk):

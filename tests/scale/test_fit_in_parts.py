@@ -135,7 +135,7 @@ def test_the_first_rows_do_not_decide_the_roles(mixed, in_parts):
 
 
 def test_a_column_that_a_sample_finds_empty_gets_its_role(mixed, in_parts, monkeypatch):
-    monkeypatch.setattr("ogive.sources.tables._SAMPLE_ROWS", (100, 100))
+    monkeypatch.setattr("ogive.sources.sampling._SAMPLE_ROWS", (100, 100))
     is_filled = (mixed.index > 1000) & (mixed.index % 400 == 7)
     frame = mixed[["yes", "size"]].assign(
         refund=mixed.base.astype(str).where(is_filled, "NA"), returned=mixed.day.where(is_filled)

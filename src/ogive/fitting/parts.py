@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -63,15 +63,9 @@ def fit_parts(
     report = replace(found.solution.report, passes=passes)
     found = found._replace(solution=found.solution._replace(report=report))
     spreads = spreads_from(moments)
-    held = tables.parts(encoder.names, encoder.plain_numbers()).map(partial(held_out, asked))
+    unread = tables.parts(encoder.names, encoder.plain_numbers(), rows.loss.n_outputs)
+    held = unread.map(partial(held_out, asked))
     return Fitted(encoder, rows.target, found, spreads, rows.baseline, counts, notes, held)
-
-
-class _Side(NamedTuple):
-    """The rows whose lot is in (low, high]."""
-
-    low: float = -np.inf
-    high: float = np.inf
 
 
 class _Rows:
@@ -103,8 +97,9 @@ class _Rows:
             self.parts, self.statistics = self.parts.last_use().keep(task, columns.merge)
             self.counts["passes"] += 1
 
-    def source(self, scale: float, side: _Side | None = None) -> tuple[Encoder, PartedSource, Any]:
-        """Blocks of one side, with text weighted by the training rows; or, last, of all rows."""
+    def source(self, scale: float, side: str = "") -> tuple[Encoder, PartedSource, Any]:
+        """Blocks of the "training" or the "held" rows, with text weighted by the former; or, last,
+        of all rows."""
         weighted = {
             text.name: replace(text, recipe=text.recipe.given(text_scale=scale)).weighted(
                 own[-1] if side else own[0], self.target
@@ -112,7 +107,7 @@ class _Rows:
             for text, own in zip(self.texts, self.statistics, strict=True)
         }
         encoder = Encoder([weighted.get(column.name, column) for column in self.encoder.columns])
-        task = partial(_block, encoder, self.target, self.loss, self.factors, side)
+        task = partial(_block, encoder, self.target, self.loss, self.factors, side, self.last_lot)
         blocks = (self.parts if side else self.parts.last_use()).map(task)
         # Each block returns a sum for every weight, so many weights need long blocks.
         size = min(80 * encoder.width * self.loss.n_outputs, _LARGEST_BLOCK)
@@ -151,8 +146,8 @@ def _last_lot(asked: Asked, sample: Any, n_rows: int) -> float:
 
 
 def _tuned_apart(rows: _Rows, scales: Any, penalty: Penalty, settings: Settings) -> Found:
-    training = [rows.source(scale, _Side(low=rows.last_lot))[1] for scale in scales]
-    held = [rows.source(scale, _Side(high=rows.last_lot))[1] for scale in scales]
+    training = [rows.source(scale, "training")[1] for scale in scales]
+    held = [rows.source(scale, "held")[1] for scale in scales]
     objectives = [Objective(own, rows.loss, l1_ratio=penalty.l1_ratio) for own in training]
     rough = replace(ROUGH, seed=settings.seed)
     found = settle(objectives[0], True, rough, list, validation=held, candidates=objectives)
@@ -186,8 +181,8 @@ def _count(texts: list[Text], target: Target, last_lot: float, part: Parsed) -> 
 
 
 def _block(
-    encoder: Encoder, target: Target, loss: Loss, factors: np.ndarray | None, side: _Side | None,
-    part: Parsed,
+    encoder: Encoder, target: Target, loss: Loss, factors: np.ndarray | None, side: str,
+    last_lot: float, part: Parsed,
 ) -> Block:  # fmt: skip
     features = [_features(column, part.values[column.name]) for column in encoder.used]
     targets, weights = target.encode(part.target)[:, None], part.weights
@@ -198,9 +193,9 @@ def _block(
     dense = [column for own in features for column in own.dense]
     design = PackedDesign.beside(dense, Design(np.empty((len(targets), 0)), sparse))
     block = Block(design, targets, weights, offset)
-    if side is None or part.lots is None:
+    if not side or part.lots is None:
         return block
-    return block.take(np.flatnonzero((part.lots > side.low) & (part.lots <= side.high)))
+    return block.take(np.flatnonzero((part.lots <= last_lot) == (side == "held")))
 
 
 def _features(column: columns.Column, values: Any) -> Any:

@@ -30,7 +30,8 @@ from ogive.read.cells import MISSING, fold, spell
 from ogive.read.numbers import exact_numbers
 from ogive.read.table import Notes, Table
 from ogive.sources.parts import Parts
-from ogive.sources.tables import Tables, chances, joined, sampler
+from ogive.sources.sampling import chances, joined, sampler
+from ogive.sources.tables import Tables
 
 _MOST_READINGS = 4
 _NGRAM_BYTES = 240  # in a census, with the room to merge, rank and thin it
@@ -73,6 +74,7 @@ class _Plan(NamedTuple):
     encoder: Encoder
     target: Target
     gaps: frozenset[str]  # the labels that are no class
+    outputs: int  # the scores of a row, roughly: with many, a part must be short
 
     def numbers(self) -> list[str]:
         is_plain = self.target.numeric and self.target.decimal != ","
@@ -80,7 +82,7 @@ class _Plan(NamedTuple):
 
     def outline(self) -> str:
         columns = [replace(column, reason="") for column in self.encoder.used]
-        return repr((columns, self.target, sorted(self.gaps)))
+        return repr((columns, self.target, sorted(self.gaps), self.outputs))
 
 
 class _Told(NamedTuple):
@@ -104,7 +106,8 @@ def scan(tables: Tables, asked: Asked, keeps_lots: bool) -> Scanned:
     most_ngrams = max(available_bytes() / _NGRAM_BYTES, 1e6)
     for reading in range(1, _MOST_READINGS + 1):
         names = [*head.columns, *(plan.encoder.names if plan else ())]
-        parts, told = tables.parts(names, plan.numbers() if plan else ()).keep(
+        unread = tables.parts(names, *((plan.numbers(), plan.outputs) if plan else [()]))
+        parts, told = unread.keep(
             partial(_read, asked, plan, watch, keeps_lots, sampler(tables)),
             partial(_merge, plan and plan.target, most_ngrams),
         )
@@ -129,12 +132,15 @@ def _plan(asked: Asked, rows: Table, labels: Counter[Any]) -> _Plan:
     rows = weighted if len(weighted) else rows
     target, gaps = Target.guess(rows, asked.target, asked.loss), MISSING
     values = target.parse(rows)
-    if isinstance(values, Labels) and "NA" in group_levels(labels or values.tally(None)):
+    labels = labels or target.scan(values, None)
+    n_classes = len(labels) if not target.numeric or target.loss == "softmax" else 1
+    if not target.numeric and "NA" in group_levels(labels):
         gaps -= {"na"}
     if len(known := np.flatnonzero(_is_known(values, gaps))) >= min(len(rows), 100):
         rows = rows.take(known)
     columns = assign_roles(rows, asked.choices, asked.reserved, asked.recipe)
-    return _Plan(Encoder(columns), target, gaps)
+    outputs = 1 if n_classes < 32 else 1 << n_classes.bit_length()
+    return _Plan(Encoder(columns), target, gaps, outputs)
 
 
 def _is_known(values: Any, gaps: frozenset[str]) -> np.ndarray:

@@ -164,15 +164,16 @@ class Model:
 
         The `kept` columns stay as they are written.
         """
-        needed = self.needed(labelled)
-        with opened(data, needed, self._options(labelled, reading), memory, scheduler) as rows:
+        needed, outputs = self.needed(labelled), len(self.intercept)
+        options = self._options(labelled, reading)
+        with opened(data, needed, options, memory, scheduler, outputs) as rows:
             (rows if isinstance(rows, Table) else rows.head).find(needed)
             if isinstance(rows, Table):
                 yield rows
             else:
                 find = rows.head.find
                 numbers = {*find(self.encoder.plain_numbers())} - {*find(kept)}
-                yield rows.parts(list(rows.head.columns), numbers)
+                yield rows.parts(list(rows.head.columns), numbers, outputs)
 
     def scores(self, table: Table) -> np.ndarray:
         """(rows, outputs) scores of a table. What was odd in it is left in its notes."""

@@ -19,7 +19,8 @@ from ogive.read.cells import quote
 from ogive.read.table import Notes, Table
 from ogive.sources.collections import within_partition
 from ogive.sources.parts import Parts
-from ogive.sources.tables import Tables, joined, sampler
+from ogive.sources.sampling import joined, sampler
+from ogive.sources.tables import Tables
 
 
 def table_parts(encoder: FormulaEncoder, tables: Tables, sides: Mapping[str, Any]) -> Parts:
