@@ -58,6 +58,11 @@ def test_predictions_are_written_row_for_row(name, read, files, run, model, orde
     pd.testing.assert_frame_equal(written, model.predict_frame(orders), check_dtype=False)
 
 
+def test_no_rows_give_a_header_alone(files, run, write, orders):
+    empty = write(orders[:0].to_csv(index=False), "empty.csv")
+    assert run("predict", files[0], empty)[:2] == (0, "order_id,prediction,p_no,p_yes\n")
+
+
 def test_explain_rows(files, run, model, orders):
     parts = pd.read_csv(io.StringIO(run("explain", *files)[1]))
     assert parts.score.to_numpy() == pytest.approx(model.decision_function(orders))

@@ -93,11 +93,18 @@ def test_a_minus_may_follow_the_number():
     assert not any(map(read_number, ["-", "--", "-5-", "A-"]))
 
 
-def test_shares_among_percentages_are_named():
+def test_shares_are_never_taken_for_percentages():
     model = ogive.fit({"a": cycle("45%", "12.5%", "0"), **BASE}, "y", alpha=1)
-    with pytest.warns(ogive.DataWarning, match="no % sign.*'0.45' in data row 1"):
-        model.predict({"a": [0.45, 0.125], "z": [0, 0]})
-    model.predict({"a": [45, 0.5], "z": [0, 0]})
+    for rows in ({"a": [0.45, 0.125], "z": [0, 0]}, {"a": 0.45, "z": 0}):
+        with pytest.raises(ogive.InputError, match=r"like 45%, but it has '0\.45' in data row 1"):
+            model.predict(rows)
+    bare, signed = ({"a": cells, "z": [0, 0]} for cells in ([45, 0.5], ["45%", "0.5%"]))
+    assert (model.decision_function(bare) == model.decision_function(signed)).all()
+
+
+def test_one_leading_zero_far_down_shows_postcodes():
+    rows = {"area": ["10001", "94105"] * 50_000 + ["02134"], "y": np.arange(100_001) % 2}
+    assert ogive.fit(rows, "y", alpha=1).encoder.used[0].levels == ["02134", "10001", "94105"]
 
 
 @pytest.mark.parametrize("never", ["9999-12-31", "0001-01-01", "31.12.9999"])

@@ -10,8 +10,8 @@ from functools import cache
 from importlib.util import LazyLoader, find_spec, module_from_spec
 from typing import Any
 
-# SciPy's `from numpy import *` and Numba would load these, though nothing here uses them.
-_UNUSED = ("numpy.f2py", "numpy.testing", "numpy.polynomial", "yaml")
+# SciPy's `from numpy import *` would load these, though nothing here uses them.
+_UNUSED = ("f2py", "testing", "polynomial")
 
 
 def run() -> None:
@@ -48,13 +48,11 @@ def importing() -> Iterator[None]:
 
 
 def _defer(name: str) -> None:
-    spec = None if name in sys.modules else find_spec(name)
+    spec = None if f"numpy.{name}" in sys.modules else find_spec(f"numpy.{name}")
     if spec and spec.loader:
         spec.loader = LazyLoader(spec.loader)
-        sys.modules[name] = module = module_from_spec(spec)
-        spec.loader.exec_module(module)
-        if "." in name:
-            setattr(sys.modules["numpy"], name.partition(".")[2], module)
+        sys.modules[spec.name] = vars(sys.modules["numpy"])[name] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[spec.name])
 
 
 @cache

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -30,10 +31,15 @@ def sample(column: arrow.Array, size: int = _SAMPLE) -> arrow.Array:
     """Some cells that have a value, from all over the column."""
     if len(column) <= size:
         return column.drop_null()
-    # One row from each of `size` stretches, at places that fall in step with no pattern of rows.
-    starts = np.arange(size + 1) * len(column) // size
+    return column.take(_spread(len(column), size)).drop_null()
+
+
+@lru_cache(16)
+def _spread(length: int, size: int) -> arrow.Array:
+    """One row from each of `size` stretches, at places that fall in step with no pattern."""
+    starts = np.arange(size + 1) * length // size
     within = (np.arange(size) * _GOLDEN % 1 * np.diff(starts)).astype(np.int64)
-    return arrow.take(column, starts[:-1] + within).drop_null()
+    return arrow.from_numpy(starts[:-1] + within)
 
 
 def cell_counts(column: arrow.Array) -> Counter[str]:
@@ -54,12 +60,20 @@ def as_number(table: Table, name: str) -> Number:
     """The column read as numbers, with the unit and the decimal mark that its cells show."""
     if not arrow.is_text(table[name]):
         return Number(name)
-    cells = () if are_bare(sample(table[name], 200)) else cell_counts(table[name])
+    cells = () if is_bare(table[name]) else cell_counts(table[name])
     units = Counter(reading.unit for reading in map(read_number, cells) if reading)
     # The commonest may be none: letters after a few numbers are more likely 1.5k than 2 lb.
-    unit = max(units, key=units.__getitem__, default="")
+    return _number(table, name, max(units, key=units.__getitem__, default=""))
+
+
+def _number(table: Table, name: str, unit: str = "") -> Number:
     decimal = table.options.decimal or table.decimal or column_decimal(table, name)
     return Number(name, unit=unit, decimal=decimal)
+
+
+def is_bare(column: arrow.Array) -> bool:
+    """The quick and common case. Other cells that so few miss are too rare to change the role."""
+    return are_bare(sample(column, 500))
 
 
 def as_date(table: Table, name: str) -> Date:
@@ -84,8 +98,8 @@ def kind_of(table: Table, name: str) -> Column:
         return Number(name)
     if not arrow.is_text(column):
         return Category(name)
-    if are_bare(sample(column)):
-        return as_number(table, name)
+    if is_bare(column):
+        return _number(table, name)
     counts = cell_counts(column)
     if not counts:
         return Category(name)

@@ -50,14 +50,18 @@ class Number(Column):
     scale: float = 1.0
     has_gaps: bool = False
 
+    @property
+    def _kind(self) -> str:
+        return "percentages written like 45%" if self.unit == "%" else "numbers"
+
     def parse(self, table: Table) -> np.ndarray:
         values, bad = parse_numbers(table, self.name, self.unit, self.decimal)
-        report_bad(table, self.name, bad, "numbers")
+        report_bad(table, self.name, bad, self._kind)
         return values
 
     def read(self, table: Table) -> Block:
         values, bad = parse_numbers(table, self.name, self.unit, self.decimal)
-        report_bad(table, self.name, bad, "numbers", values)
+        report_bad(table, self.name, bad, self._kind, values)
         if not self.has_gaps and (gaps := np.isnan(values)).any():
             gaps[bad] = False
             what = f"gaps in {self.name!r}, which had none in training, filled with its mean"
@@ -79,6 +83,8 @@ class Number(Column):
         return Block([scaled, missing] if self.has_gaps else [scaled])
 
     def encode_cell(self, cell: Any) -> Terms | None:
+        if self.unit == "%":
+            return None
         if isinstance(cell, float | int | np.integer | np.floating) and abs(float(cell)) <= LARGEST:
             return [(0, (float(cell) - self.mean) / self.scale)]
         return [(1, 1.0)] if self.has_gaps and cell is None else None

@@ -140,20 +140,27 @@ def _is_prose(cells: arrow.Array, words: str, needed: bool) -> bool:
 def _guess_number(table: Table, column: Number, words: str, needed: bool) -> Column:
     """Whole numbers can be codes, whose size means nothing."""
     name, cells = column.name, table[column.name]
-    some = sample(cells)
-    values = parse_numbers(replace(table, columns={name: some}), name, "", column.decimal).values
-    values = values[~np.isnan(values)]
-    if len(values) and _DATE_NAME.search(words) and all(read_date_number(spell(v)) for v in values):
-        return Date(name, "dates written as numbers")
-    if not len(values) or (values != np.floor(values)).any() or values.min() < 0:
+    is_dated = _DATE_NAME.search(words)
+    if not is_dated and (_values(table, column, cells[:20]) % 1).any():  # most are settled here
         return column
-    if not (reason := _why_codes(some, values, words)):
+    values = _values(table, column, sample(cells))
+    if len(values) and is_dated and all(read_date_number(spell(v)) for v in values):
+        return Date(name, "dates written as numbers")
+    if not len(values) or (values % 1).any() or values.min() < 0:
+        return column
+    if not (reason := _why_codes(cells, values, words)):
         return (
             Ignored(name, ROW_ID) if not needed and _counts_rows(table, column, words) else column
         )
     if is_unique(table, name):
         return column if needed else Ignored(name, ROW_ID)
     return Category(name, reason)
+
+
+def _values(table: Table, column: Number, cells: arrow.Array) -> np.ndarray:
+    some = replace(table, columns={column.name: cells})
+    values = parse_numbers(some, column.name, "", column.decimal).values
+    return values[~np.isnan(values)]
 
 
 def _why_codes(cells: arrow.Array, values: np.ndarray, words: str) -> str:
@@ -163,7 +170,7 @@ def _why_codes(cells: arrow.Array, values: np.ndarray, words: str) -> str:
         return "its name says that the numbers are codes"
     if _AMOUNT_NAME.search(words):
         return ""
-    if has_leading_zeros(cells):
+    if has_leading_zeros(cells if fixed >= 4 else sample(cells)):  # few postcodes may have one
         return "numbers with leading zeros are codes"
     is_epoch = fixed in (10, 13, 16, 19) and values.max() / 10 ** (fixed - 1) < 2.2
     if fixed >= 9 and len(values) >= FEW and not is_epoch and (fixed > 15 or (values % 10).any()):

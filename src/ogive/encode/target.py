@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from ogive.encode.category import Labels, Lookup, group_levels
-from ogive.encode.kinds import FEW, as_number, cell_counts, kind_of, sample
+from ogive.encode.kinds import FEW, as_number, cell_counts, is_bare, kind_of, sample
 from ogive.encode.number import Number
 from ogive.errors import InputError
 from ogive.read import arrow
 from ogive.read.cells import MISSING, fold, quote, spell
-from ogive.read.numbers import are_bare, parse_numbers, read_number
+from ogive.read.numbers import parse_numbers, read_number
 from ogive.read.table import Table
 
 LOSSES = ("squared", "logistic", "softmax")
@@ -199,7 +199,7 @@ def _holds_numbers(table: Table, name: str, loss: str | None) -> bool:
     coded = arrow.matches(sample(cells).cast(pa.large_string()), r"^(0\d+|-?\d{16,})$").any()
     if not arrow.is_text(cells):
         return not coded
-    if are_bare(sample(cells)) and table.from_file:
+    if is_bare(cells) and table.from_file:
         return not coded
     counts = cell_counts(cells)
     readings = [read_number(cell) for cell in counts]

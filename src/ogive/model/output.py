@@ -2,7 +2,6 @@
 
 import json
 import os
-import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,7 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from pyarrow.csv import WriteOptions, write_csv
 
 from ogive.errors import InputError
 from ogive.read import arrow
@@ -46,7 +45,7 @@ def replacing(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Binar
         raise InputError("only tables go to standard output: give a file's name, not -")
     check_output(path, inputs)
     final = os.path.realpath(path)
-    draft = os.path.join(os.path.dirname(final), f".ogive-{secrets.token_hex(6)}.tmp")
+    draft = os.path.join(os.path.dirname(final), f".ogive-{os.urandom(6).hex()}.tmp")
     try:
         if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device
             with open(path, "wb") as file:
@@ -86,8 +85,11 @@ def write_table(batches: Iterable[dict[str, Any]], file: BinaryIO, name: str = "
     elif suffix in (".json", ".xlsx", ".xls", ".gz", ".zip"):
         raise InputError(f"cannot write {name}: the formats are .csv, .tsv, .jsonl and .parquet")
     else:
+        separator = "\t" if suffix == ".tsv" else ","
         for place, table in enumerate(tables):
-            _write_csv(table, file, "\t" if suffix == ".tsv" else ",", with_header=not place)
+            if not place:
+                _write_csv([arrow.from_strings([n]) for n in table.column_names], file, separator)
+            _write_csv(table.columns, file, separator)
 
 
 def _arrow(column: Any) -> arrow.Array:
@@ -100,24 +102,23 @@ def _arrow(column: Any) -> arrow.Array:
     return arrow.take(arrow.from_strings(list(map(spell, labels))), codes)
 
 
-def _csv_cells(column: arrow.Array, separator: str) -> arrow.Array:
-    """Cells as text: quoted where needed, and with an apostrophe before any formula."""
-    cells = column.cast(pa.large_string())
-    if not arrow.is_text(column) or not arrow.contains(cells, '-+=@\t\r\n,;"'):
+def _defused(cells: arrow.Array) -> arrow.Array:
+    """Text with an apostrophe before whatever a spreadsheet would run as a formula."""
+    if not (arrow.is_text(cells) and arrow.contains(cells, "-+=@\t\r")):
         return cells
     risky = arrow.matches(cells, _FORMULA) & ~arrow.matches(cells, _NUMBER)
-    if risky.any():
-        pairs = zip(risky.tolist(), cells.to_pylist(), strict=True)
-        cells = arrow.from_strings(["'" * flag + (cell or "") for flag, cell in pairs])
-    cells = pc.replace_substring(cells, '"', '""')
-    return pc.replace_substring_regex(cells, f'(?s)^(.*[{separator};"\r\n].*)$', r'"\1"')
+    pairs = zip(risky.tolist(), cells.to_pylist(), strict=True)
+    return arrow.from_strings(["'" * flag + (cell or "") for flag, cell in pairs])
 
 
-def _write_csv(table: pa.Table, file: BinaryIO, separator: str, with_header: bool) -> None:
-    header = _csv_cells(arrow.from_strings(table.column_names), separator).to_pylist()
-    file.write(f"{separator.join(header)}\n".encode() * with_header)
-    between = arrow.from_strings([separator])[0]
-    for batch in filter(len, table.to_batches(_BATCH_ROWS)):
-        cells = [_csv_cells(column, separator) for column in batch.columns]
-        lines = pc.binary_join_element_wise(*cells, between, null_handling="replace")
-        file.write(("\n".join(lines.to_pylist()) + "\n").encode())
+def _write_csv(columns: list[arrow.Array], file: BinaryIO, separator: str) -> None:
+    """Arrow quotes all text or none."""
+    quotes = any(arrow.contains(c, separator + ';"\r\n') for c in filter(arrow.is_text, columns))
+    style = "needed" if quotes else "none"
+    options = WriteOptions(include_header=False, delimiter=separator, quoting_style=style)
+    table = pa.table(list(map(_defused, columns)), [""] * len(columns))
+    try:
+        for batch in filter(len, table.to_batches()):  # for an empty one, Arrow writes stale bytes
+            write_csv(batch, file, options)
+    except pa.ArrowException as error:
+        raise InputError(f"a kept column needs .parquet or .jsonl output: {error}") from None

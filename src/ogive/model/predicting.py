@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Names = Sequence[str] | None
 Columns = dict[str, Any]  # NumPy's or Arrow's
 
-_SCORES_AT_ONCE = 1 << 23
+_SCORES_AT_ONCE = 1 << 21
 
 
 def in_runs(

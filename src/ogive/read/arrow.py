@@ -93,5 +93,7 @@ def factorize(array: Array) -> tuple[list[Any], np.ndarray]:
     if pa.types.is_null(array.type):
         return [None], np.zeros(len(array), np.int32)
     encoded = whole(pc.dictionary_encode(array))
+    if len(encoded.dictionary) > len(encoded):  # a few rows of a categorical with many levels
+        encoded = pc.dictionary_encode(decoded(encoded))
     values = encoded.dictionary.to_pylist()
     return [*values, None], to_numpy(encoded.indices, np.int32, len(values))

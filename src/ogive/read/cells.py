@@ -29,6 +29,8 @@ def spell(value: Any) -> str:
 
 def fold(text: str) -> str:
     """The key under which spellings that differ in case, width or spacing are the same."""
+    if text.isascii() and text.isalnum():
+        return text.lower()
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 

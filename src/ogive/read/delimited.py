@@ -5,6 +5,7 @@ but it can say which line is at fault.
 """
 
 import csv
+import os
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -78,7 +79,10 @@ def _regular_batches(
         return 0
     names, done = list(blank.columns), 0
     threads = thread_count() > 1 and not blank.options.batch_bytes  # they read ahead
-    read = ReadOptions(column_names=names, block_size=_BLOCK_BYTES, use_threads=threads)
+    # Each batch costs Python a step for each column. Arrow reads many blocks ahead, though.
+    is_wide = len(names) > 500 and os.path.getsize(file.path) < 1e8
+    size = _BLOCK_BYTES * (8 if is_wide else 1)
+    read = ReadOptions(column_names=names, block_size=size, use_threads=threads)
     parse = ParseOptions(
         delimiter=dialect["delimiter"],
         quote_char=False if "quoting" in dialect else '"',

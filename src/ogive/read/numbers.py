@@ -122,21 +122,18 @@ def parse_numbers(table: Table, name: str, unit: str = "", decimal: str | None =
         values, bad = arrow.to_numpy(column), np.empty(0, int)
     else:
         raise InputError(f"column {name!r} holds values of type {column.type}, not numbers")
-    if (infinite := np.abs(values) > LARGEST).any():
-        values, bad = np.where(infinite, np.nan, values), np.union1d(bad, np.flatnonzero(infinite))
+    unread = np.abs(values) > LARGEST
     if unit == "%":
-        _report_shares(table, name, values)
+        unread |= _may_be_shares(column, values)
+    if unread.any():
+        values, bad = np.where(unread, np.nan, values), np.union1d(bad, np.flatnonzero(unread))
     return Numbers(values, bad)
 
 
-def _report_shares(table: Table, name: str, values: np.ndarray) -> None:
+def _may_be_shares(cells: arrow.Array, values: np.ndarray) -> np.ndarray:
     """A spreadsheet shows 0.45 as 45%, and saves it either way."""
-    cells = table[name]
-    bare = ~arrow.matches(cells, "%") if arrow.is_text(cells) else True
-    rows = np.flatnonzero(bare & (np.abs(values) > 0))
-    if len(rows) and np.abs(values[rows]).max() <= 1:
-        what = f"cells of {name!r} with no % sign, read as percentages and not as shares of 1"
-        table.fault(what, name, rows)
+    bare = (np.abs(values) > 0) & (~arrow.matches(cells, "%") if arrow.is_text(cells) else True)
+    return bare & (np.abs(values[bare]) <= 1).all()
 
 
 def are_bare(cells: arrow.Array) -> bool:
