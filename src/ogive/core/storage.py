@@ -67,8 +67,9 @@ def sparse_rows(matrix: Any, repeats: bool = True) -> SparseRows:
     n_rows, n_columns = matrix.shape
     _check_pointers(matrix, n_rows, "row")
     columns = matrix.indices
-    if columns.dtype != np.int32:
-        columns = np.clip(columns, -1, MAX_COLUMNS).astype(np.int32)  # a stray index stays stray
+    if columns.dtype != np.int32:  # clipped, so that a stray index stays stray
+        narrow = np.empty(len(columns), np.int32)
+        columns = np.clip(columns, -1, MAX_COLUMNS, out=narrow, casting="unsafe")
     rows = pack(matrix.indptr[:-1], matrix.indptr[1:], columns, matrix.data, n_columns)
 
     def inspect(part: slice) -> bool:

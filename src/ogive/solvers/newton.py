@@ -40,12 +40,13 @@ class NewtonCG:
     def __init__(
         self, objective: Objective, build: Callable[[Curvature], Inverse | None] | None = None
     ) -> None:
-        self.objective = objective
+        self.objective, costs = objective, Costs(objective)
         self.build, self.distrust = build or preconditioners.diagonal, 1e4
-        rungs = preconditioners.ladder(objective, Costs(objective))
-        for rung in rungs if build is None else ():
+        for rung in preconditioners.ladder(objective, costs) if build is None else ():
             if rung.cost < 30 and not rung.is_hessian:
                 self.build, self.distrust = rung.build, rung.distrust
+        if costs.work < 1e6:  # where a product is cheap, look deeper for faint directions
+            self.distrust *= 1e4
 
     def propose(self, point: Point, enough: float, finest: float = 1e-4) -> Proposal:
         objective, direction = self.objective, np.zeros(point.theta.shape)
