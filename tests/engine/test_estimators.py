@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn import linear_model
+from sklearn.metrics import accuracy_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -156,3 +157,20 @@ def test_sparse_storage_of_coefficients_changes_no_prediction():
 def test_a_string_is_not_taken_for_true(name):
     with pytest.raises(InputError, match=f"{name} must be True or False"):
         LinearRegression(**{name: "False"}).fit(X, Y)
+
+
+def test_a_frame_of_numbers_beside_booleans_is_the_same_matrix():
+    X, y = oracle.sample()
+    frame = pd.DataFrame(X).astype({0: bool, 1: int, 2: "float32"})
+    expected = LogisticRegression().fit(frame.to_numpy(float), y).coef_
+    np.testing.assert_allclose(LogisticRegression().fit(frame, y).coef_, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("names", [[0, 1, 2], ["a", "b", "c"]])
+def test_score_is_scikit_learns_accuracy(names):
+    X, codes = oracle.sample(classes=3)
+    y, weights = np.array(names)[codes], 1 + X[:, 0] ** 2
+    for seen in (codes >= 0, codes < 2):
+        model = LogisticRegression().fit(X[seen], y[seen])
+        expected = accuracy_score(y, model.predict(X), sample_weight=weights)
+        assert model.score(X, y, weights) == pytest.approx(expected)

@@ -68,8 +68,9 @@ def log_probabilities(scores: Any) -> Any:
     """Their logarithms, which stay finite where a probability rounds to 0."""
     xp = namespace(scores)
     if scores.shape[1] == 1:
-        both = xp.concat([scores, -scores], axis=1)
-        return -xp.logaddexp(xp.zeros_like(scores), both)
+        likelier = -xp.log1p(xp.exp(-abs(scores)))
+        above, below = xp.clip(scores, 0.0, None), xp.clip(scores, None, 0.0)
+        return xp.concat([likelier - above, likelier + below], axis=1)
     shifted = scores - xp.max(scores, axis=1, keepdims=True)
     # The leading term is exactly 1. Summing the others apart keeps a tiny loss precise.
     leads = xp.astype(shifted == 0, scores.dtype)

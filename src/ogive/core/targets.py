@@ -74,7 +74,7 @@ def _places_among(known: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def _as_labels(y: Any, n_rows: int) -> np.ndarray:
     labels = np.asarray(on_host(y))
-    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple) and set(map(type, y)) != {str}:
         _check_objects(np.array(y, object))  # NumPy would have spelled a NaN as a string
     check_length(labels, "y", n_rows)
     if labels.dtype.kind == "c":

@@ -7,6 +7,7 @@ import numpy as np
 
 from ogive.core.design import Design
 from ogive.core.device import is_on_device
+from ogive.core.storage import float_type
 from ogive.core.validate import as_design, as_factors, check_not_empty, is_sparse
 from ogive.errors import InputError, OgiveWarning
 
@@ -94,11 +95,15 @@ def frame_design(frame: Any, categories: Categories, *, fitting: bool) -> Design
 
 
 def _numbers(frame: Any) -> np.ndarray:
-    matrix = frame.to_numpy()
-    if matrix.dtype.kind in "biuf":
-        return matrix
     import narwhals
 
+    if frame.implementation.is_pandas():
+        dtypes = set((native := frame.to_native()).dtypes)
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            # Left to itself, pandas makes objects of numbers that stand beside booleans.
+            return native.to_numpy(float_type(np.result_type(*dtypes)))
+    elif all(dtype.is_float() or dtype.is_integer() for dtype in frame.schema.dtypes()):
+        return frame.to_numpy()
     matrix = np.empty(frame.shape, order="F")
     for place, column in enumerate(frame.iter_columns()):
         try:

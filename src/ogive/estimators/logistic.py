@@ -33,9 +33,9 @@ class Classifier(ClassifierMixin, LinearModel):
         self, X: Any, y: Any, sample_weight: Any, offset: Any
     ) -> tuple[Block, Loss, dict[str, Any]]:
         design, learned = self._read_training(X, y)
-        if not isinstance(y, list | tuple):
-            y = np.asarray(on_host(y))
-        if np.shape(y)[1:] == (1,):
+        is_list = isinstance(y, list | tuple)
+        y = y if is_list else np.asarray(on_host(y))
+        if np.shape(y[:1] if is_list else y)[1:] == (1,):
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         n_rows = design.n_rows
@@ -67,7 +67,10 @@ class Classifier(ClassifierMixin, LinearModel):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy."""
         predicted, y, weights = predicted_beside(self.predict, X, y, sample_weight)
-        return accuracy_score(y, predicted, sample_weight=weights)
+        y = np.asarray(y)
+        if y.shape == predicted.shape and set(y.tolist()) <= set(self.classes_.tolist()):
+            return float(np.average(y == predicted, weights=as_weights(weights, len(y))))
+        return accuracy_score(y, predicted, sample_weight=weights)  # slow, but judges odd labels
 
     def predict_proba(self, X: Any, offset: Any = None) -> np.ndarray:
         return self._predict(probabilities, X, offset)
