@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from sklearn import metrics
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
-from tuning_cases import LOSSES, draw, held_loss, mean_loss, objective_of, problem
+from tuning_cases import LOSSES, held_loss, mean_loss, objective_of, problem, text_rows
 
 from ogive import LinearRegression
 from ogive.core import storage
@@ -35,12 +35,8 @@ def best_on_grid(loss, train, test, around):
     return min(mean_loss(loss, test, solve(objective_of(loss, train, a))) for a in alphas)
 
 
-def words(name, n_rows, n_columns=4000, signal=4.0):
-    random = np.random.default_rng(5)
-    columns = (n_columns * random.random((n_rows, 20)) ** 3).astype(int)
-    rows = np.repeat(np.arange(n_rows), 20)
-    X = sp.csr_array((np.full(rows.size, 0.2), (rows, columns.ravel())), (n_rows, n_columns))
-    loss, y = draw(name, X, signal)
+def words(name, n_rows, signal=4.0):
+    X, loss, y = text_rows(name, n_rows, signal)
     return loss, Block(as_design(X), y)
 
 

@@ -5,13 +5,18 @@ import scipy.sparse as sp
 from sklearn import linear_model, model_selection
 from sklearn.metrics import get_scorer, log_loss
 from sklearn.utils.estimator_checks import parametrize_with_checks
-from tuning_cases import problem
+from tuning_cases import problem, text_rows
 
 import ogive
 from ogive import LinearRegressionCV, LogisticRegressionCV
 
 CS = np.logspace(-3, 2, 6)
 ALPHAS = np.logspace(-3, 1, 5)
+
+
+def text_arrays(n_rows):
+    X, _, y = text_rows("logistic", n_rows)
+    return X, y[:, 0]
 
 
 def arrays(name, n_rows=150, n_columns=6, **options):
@@ -308,3 +313,29 @@ def test_r2_is_scikit_learns():
         LinearRegressionCV(ALPHAS, scoring=s).fit(X, y, weights) for s in ("r2", get_scorer("r2"))
     )
     np.testing.assert_allclose(ours.scores_, by_scorer.scores_)
+
+
+@pytest.mark.parametrize("case", ["plain", "weights", "no intercept", "twins", "sorted"])
+def test_text_folds_fitted_side_by_side_are_at_their_optimum(case):
+    X, y = text_arrays(600)
+    weights, intercept = np.ones(600), case != "no intercept"
+    if case == "weights":
+        weights = np.random.default_rng(0).integers(0, 4, 600) * (1 + 30 * y)
+    elif case == "twins":  # under a faint penalty these are left to separate fits
+        X, y = 20 * X[np.r_[:500, :100]], np.r_[y[:500], 1 - y[:100]]
+    elif case == "sorted":  # the first fold never sees class 1
+        y = 1.0 * (np.arange(600) < 50)
+    folds = list(model_selection.KFold(3).split(X))
+    options = {"Cs": [0.01, 0.3, 10, 300, 1e3, 3e3], "cv": folds, "fit_intercept": intercept}
+    search = LogisticRegressionCV(n_jobs=1, **options).fit(X, y, weights)
+    assert np.array_equal(
+        search.scores_, LogisticRegressionCV(**options).fit(X, y, weights).scores_
+    )
+    train = folds[1][0]
+    X, y, weights = X[train], y[train], weights[train]
+    for C, (model,) in zip(search.Cs_, search.coefs_paths_[1, 0], strict=True):
+        exact = ogive.LogisticRegression(C=C, fit_intercept=intercept, solver="newton-cg", tol=1e-6)
+        best = exact.fit(X, y, weights).report_.objective * weights.sum()
+        coef = model[: X.shape[1]]
+        u = X @ coef + intercept * model[-1]
+        assert weights @ (np.logaddexp(0, u) - y * u) + coef @ coef / (2 * C) < best * (1 + 1e-6)

@@ -1,4 +1,5 @@
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from ogive.core.block import Block
@@ -28,6 +29,14 @@ def problem(name, n_rows, n_columns, signal=2.0, seed=0):
     X = np.random.default_rng(seed + 1000).normal(size=(n_rows, n_columns))
     loss, y = draw(name, X, signal, seed)
     return loss, Block(as_design(X), y)
+
+
+def text_rows(name, n_rows, signal=4.0):
+    """Sparse rows of 20 of 4,000 words, some far commoner than others, with a loss and targets."""
+    columns = (4000 * np.random.default_rng(5).random((n_rows, 20)) ** 3).astype(int)
+    rows = np.repeat(np.arange(n_rows), 20)
+    X = csr_array((np.full(rows.size, 0.2), (rows, columns.ravel())), (n_rows, 4000))
+    return X, *draw(name, X, signal)
 
 
 def objective_of(loss, block, alpha=0.0, **options):

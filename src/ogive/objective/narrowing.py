@@ -21,8 +21,8 @@ _FOLD_FROM = 150_000  # coefficients; fewer fit the cache as they are
 _MAX_ROW_SPACE = 2500  # rows; beyond, X X' costs more than an iterative fit
 
 
-def narrowed(objective: Objective, *, is_hard: bool = False) -> Objective:
-    """The same problem in fewer columns, where that pays; else the objective itself.
+def narrowed(objective: Objective, *, is_hard: bool = False, fits: int = 1) -> Objective:
+    """The same problem in fewer columns, where so many `fits` repay that; else the objective.
 
     Sparse rows are worth making dense only with no penalty, or once the problem proves hard.
     """
@@ -34,7 +34,7 @@ def narrowed(objective: Objective, *, is_hard: bool = False) -> Objective:
     basis: RowSpace | Folding | None = None
     if is_wide(objective) and pays:
         basis = RowSpace.of(objective, design.centred(objective.centre), factors)
-    elif objective.size >= _FOLD_FROM and shared_factor(objective):
+    elif objective.size * fits >= _FOLD_FROM and shared_factor(objective):
         basis = Folding.of(design, factors)
     if basis is None:
         return objective

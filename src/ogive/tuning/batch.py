@@ -42,7 +42,7 @@ class Batch:
 
     @np.errstate(all="ignore")
     def solve(self, allowed_error: float) -> tuple[np.ndarray, np.ndarray]:
-        """L-BFGS for each model. Gives the steps, NaN where it failed, and the iterations."""
+        """L-BFGS for each model. Gives the thetas, NaN where it failed, and the iterations."""
         ratios, shares = self.ratios, self.model.shares
         slopes = self._at(np.zeros((1, len(self.weights), len(shares))), 0 * ratios[:1])[1]
         steps = -(slopes + ratios * self.model.pull.T) / (1 - shares + ratios * shares)
@@ -80,7 +80,8 @@ class Batch:
             steps, length = steps + kept * moves, np.where(kept, 1, length / 4)
             values = np.where(kept, new_values, values)
             gradients = np.where(kept, new_gradients, gradients)
-        return done, counts
+        thetas = [self.model.after(step[:, None]) for step in _flat(done)]
+        return np.reshape(thetas, (*counts.shape, *self.model.theta.shape)), counts
 
     def _at(self, steps: np.ndarray, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each model's objective and its gradient."""

@@ -12,6 +12,7 @@ from ogive.objective.costs import Costs
 from ogive.objective.narrowing import narrowed
 from ogive.objective.objective import Coefficients, Objective
 from ogive.progress import Progress
+from ogive.solvers import lanes
 from ogive.solvers.path import follow
 from ogive.solvers.report import Report, Settings, Solution
 from ogive.solvers.small_path import walk
@@ -32,6 +33,7 @@ Path = Iterator[Fit]
 
 _FOLDS_AT_ONCE = 10
 _SCORES_AT_ONCE = 2**20
+_MOST_AT_ONCE = 2**25  # coefficients of all folds' models
 _MANY = 1000  # coefficients: a fold is held to the accuracy of a large model
 _TINY = 50_000  # elements of X
 _ANCHOR = Settings(tol=0.1)
@@ -59,7 +61,8 @@ class CrossValidation:
     def run(self, judges: Judges, by_loss: bool) -> None:
         """`judges` gets each fold's held-out rows. If `by_loss`, they give the negated loss."""
         with tuning_threads(self.objective), self.bar:
-            self.objective = narrow = narrowed(self.objective.with_alpha(float(self.alphas[0])))
+            strongest = self.objective.with_alpha(float(self.alphas[0]))
+            self.objective = narrow = narrowed(strongest, fits=self.values.size)
             block, costs = narrow.source.undivided, Costs(narrow)
             assert block
             by_squares = by_loss and narrow.loss.is_squared and self.alphas[-1] > 0
@@ -155,22 +158,29 @@ class CrossValidation:
 
     def _paths(self, first: int, folds: list[Fold], anchor: Quadratic | None) -> list[Path]:
         grids = self.alphas / np.array([[fold.share if self.summed else 1] for fold in folds])
-        if anchor is None:
+        objective, allowed = self.objective, self.settings.allowed_error(_MANY)
+        is_text = is_wordy(objective) and self.alphas[-1] > 0 and lanes.suits(objective)
+        if anchor:
+            thetas, counts = Batch(anchor, [fold.objective for fold in folds], grids.T).solve(
+                allowed
+            )
+        elif is_text and objective.size * grids.size < _MOST_AT_ONCE:
+            thetas, counts = lanes.solve_all([fold.objective for fold in folds], grids.T, allowed)
+        else:
             return list(map(self._path, folds, grids))
-        batch = Batch(anchor, [fold.objective for fold in folds], grids.T)
-        steps, counts = batch.solve(self.settings.allowed_error(_MANY))
         self.iterations[first : first + len(folds), self.order] = counts.T
 
-        def path(fold: Fold, alphas: np.ndarray, steps: np.ndarray) -> Path:
-            """The models that the batch settled, and separate fits for the rest."""
-            for alpha, step in zip(alphas, steps, strict=True):
-                if np.isnan(step[0]):
+        def path(fold: Fold, alphas: np.ndarray, thetas: np.ndarray) -> Path:
+            """The models that were settled together, and separate fits for the rest."""
+            for alpha, theta in zip(alphas, thetas, strict=True):
+                if np.isnan(theta[0, 0]):
                     yield fold.fit(alpha, self.settings)
                 else:
-                    fold.fits.start = fold.objective.coefficients(anchor.after(step[:, None]))
-                    yield *fold.fits.start, None
+                    model = fold.objective.coefficients(theta)
+                    fold.fits.start = model if anchor else None  # a start rules out the dual method
+                    yield *model, None
 
-        return list(map(path, folds, grids, steps.swapaxes(0, 1)))
+        return list(map(path, folds, grids, thetas.swapaxes(0, 1)))
 
     def _path(self, fold: Fold, alphas: np.ndarray) -> Path:
         objective, walked = fold.objective, []
