@@ -114,6 +114,21 @@ def test_x_and_y_keep_in_step_where_dask_would_order_them_anew(how):
         np.testing.assert_allclose(coef, [2, -1], rtol=1e-6)
 
 
+@pytest.mark.parametrize("where", ["cluster", "here"])
+def test_arrays_that_would_each_repeat_a_shuffle_are_refused(where, request):
+    if where == "cluster":
+        request.getfixturevalue("client")
+    frame = pd.DataFrame({"x": np.arange(200.0), "y": np.arange(200.0), "key": np.arange(200) % 9})
+    lazy, model = dd.from_pandas(frame, 3).shuffle("key"), ogive.LinearRegression()
+    for X, y in (lazy[["x"]].values, lazy.y.values), (lazy[["x"]], lazy.y.compute()):
+        for fit in model.fit, ogive.LinearRegressionCV().fit:
+            with pytest.raises(ogive.InputError, match="cannot be matched"):
+                fit(X, y)
+    rows, lazy = lazy.values, lazy.persist()
+    assert model.fit(rows[:, :1], rows[:, 1]).coef_ == pytest.approx([1])
+    assert model.fit(lazy[["x"]].values, lazy.y.compute()).coef_ == pytest.approx([1])
+
+
 def test_tuning_is_as_good(client):
     X, y, _ = sorted_rows(2)
     ours = ogive.LogisticRegression(alpha="auto").fit(cut(X), cut(y))

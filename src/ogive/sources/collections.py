@@ -1,6 +1,6 @@
 """Dask's arrays and frames as delayed partitions, and back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -31,6 +31,7 @@ def at_hand(*values: Any) -> tuple[Any, ...]:
         return values
     import dask
 
+    _check_in_step(values)
     return dask.compute(*values, traverse=False)
 
 
@@ -43,7 +44,8 @@ def partitions(X: Any, **sides: Any) -> list[Any]:
     import dask
 
     given = [X, *(side for side in sides.values() if not _is_constant(side))]
-    if all(is_dask(it) and not _is_array(it) and it.npartitions == X.npartitions for it in given):
+    _check_in_step(given)
+    if all(_is_frame(own) and own.npartitions == X.npartitions for own in given):
         rows = X.map_partitions(
             _listed, *sides.values(), meta=(None, object),
             align_dataframes=False, enforce_metadata=False, transform_divisions=False,
@@ -55,12 +57,30 @@ def partitions(X: Any, **sides: Any) -> list[Any]:
     return [numbered(number, list(sides), row) for number, row in enumerate(rows)]
 
 
+def _check_in_step(values: Sequence[Any]) -> None:
+    """An array's graph was optimised as it was made, so it may hold a shuffle of its own. Those
+    that order the rows by chance, on disk or between workers, each have a barrier task."""
+    given = [value for value in values if not _is_constant(value)]
+    if all(map(_is_frame, given)):
+        return
+    graphs = (value.__dask_graph__() if is_dask(value) else () for value in given)
+    if len({frozenset(key for key in graph if "barrier-" in str(key)) for graph in graphs}) > 1:
+        raise InputError(
+            "the rows of X and y cannot be matched: Dask would repeat a merge or a shuffle for "
+            "each, in another order. Pass columns of one Dask frame, or persist() the frame first"
+        )
+
+
 def _is_constant(side: Any) -> bool:
     return side is None or np.isscalar(side)
 
 
 def _is_array(data: Any) -> bool:
     return hasattr(type(data), "rechunk")  # a frame has an attribute for each of its columns
+
+
+def _is_frame(data: Any) -> bool:
+    return is_dask(data) and not _is_array(data)
 
 
 def _listed(*pieces: Any) -> list[Any]:
