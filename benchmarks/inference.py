@@ -39,6 +39,26 @@ def errors():
         yield Result(work, 5, best_time(call, 2), peers, passes_floor(X, 7))
 
 
+@row("errors-small")
+def errors_small():
+    """Reading the formula and the frame takes longer than the fit."""
+    X, y = data.classification(400, 8, raw_units=True)
+    random = np.random.default_rng(len(y))
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=y, site=random.choice(list("abcde"), len(y)))
+    formula = "y ~ " + " + ".join(frame.columns.drop("y"))
+
+    def ours():
+        return ogive.infer(frame, formula).table()
+
+    def theirs():
+        return smf.logit(formula, frame).fit(disp=0).bse
+
+    errors = theirs()
+    assert np.allclose(ours().set_index("term").std_error[errors.index], errors, rtol=1e-6, atol=0)
+    work = "logistic with standard errors, 400 rows, 13 coefficients, per call"
+    return Result(work, 2, best_time(ours, 0.5), {"statsmodels": best_time(theirs, 0.5)})
+
+
 @row("errors-flights")
 def errors_flights():
     """One airport had a single flight, which separates. statsmodels is timed without that row."""

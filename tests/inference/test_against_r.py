@@ -55,7 +55,9 @@ def test_sandwiches(name, sample):
 
 
 @pytest.mark.parametrize("formula", [key for key in R if "~" in key])
-def test_columns_and_aliasing_follow_r(formula, sample):
+@pytest.mark.parametrize("most_dense", [0, 100])
+def test_columns_and_aliasing_follow_r(formula, most_dense, sample, monkeypatch):
+    monkeypatch.setattr("ogive.inference.inputs.matrix._FEW_IN_ALL", most_dense)
     same(ogive.infer(sample, formula).table().estimate, formula)
 
 

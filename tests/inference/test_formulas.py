@@ -21,6 +21,7 @@ def estimates(data, formula):
         ("I(2^(x + 1))", lambda d: 2 ** (d.x + 1)),
         ("I((x - mean(x))^2)", lambda d: (d.x - d.x.mean()) ** 2),
         ("I(scale(x) * scale(x))", lambda d: (d.x - d.x.mean()) ** 2 / d.x.var()),
+        ("I((x > 0) + (a == 'q'))", lambda d: 1 * (d.x > 0) + (d.a == "q")),
         ("log(z, 2)", lambda d: np.log2(d.z)),
         ("I(x * (a == 'q'))", lambda d: d.x * (d.a == "q")),
     ],

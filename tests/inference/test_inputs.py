@@ -90,6 +90,17 @@ def test_arrays(form, response, sample):
     agree(ogive.infer(X, y, intercept=False), ogive.infer(sample, f"{response} ~ x + z + k - 1"))
 
 
+@pytest.mark.parametrize("options", [{"cov": "HC3"}, {"cluster": "g"}])
+def test_factors_stored_as_codes_or_as_columns(options, sample, monkeypatch):
+    formula = "t ~ x * C(k) + a + b"
+    dense = ogive.infer(sample, formula, **options)
+    monkeypatch.setattr("ogive.inference.inputs.matrix._FEW_IN_ALL", 0)
+    coded = ogive.infer(sample, formula, **options)
+    agree(coded, dense)
+    agree(coded.predict(sample), dense.predict(sample))
+    agree(coded.marginal_effects(sample), dense.marginal_effects(sample), 1e-5)
+
+
 def test_a_frame_as_x_names_its_terms(sample):
     result = ogive.infer(sample[["x", "z"]], sample.y)
     assert result.table().term.tolist() == ["Intercept", "x", "z"]
@@ -278,6 +289,9 @@ def test_many_blocks_and_threads():
         ("y ~ C(z):C(x):C(o)", {}, "limit for inference"),
         ("y ~ x %in% a", {}, "write a:b"),
         ("y ~ I(x > 0 & z > 1)", {}, "each comparison in brackets"),
+        ("y ~ .^9", {}, "products of terms"),
+        ("y ~ " + "*".join(f"I(x + {k})" for k in range(20)), {}, "products of terms"),
+        ("y ~ poly(x, 20000)", {}, "limit is 1,000"),
         ("y ~ 0", {}, "no terms"),
         ("c ~ x", {"loss": "squared"}, "holds labels"),
         ("k ~ x", {"loss": "logistic"}, "more than two values"),
@@ -356,3 +370,11 @@ def test_predictions_keep_to_the_unit_of_the_fit():
     assert result.predict({"x": ["3 lb"]}).estimate[0] == result.predict({"x": [3]}).estimate[0]
     with pytest.warns(ogive.DataWarning, match="'3 kg' in data row 1"):
         assert np.isnan(result.predict({"x": ["3 kg"]}).estimate[0])
+
+
+def test_too_many_classes_or_profiles_are_refused():
+    rows = {"k": np.arange(1200) % 600, "t": np.arange(1200) // 600}
+    with pytest.raises(ogive.InputError, match="600 classes of k"):
+        ogive.infer(rows, "k ~ 1", loss="softmax")
+    with pytest.raises(ogive.InputError, match="500 coefficients, not 600"):
+        ogive.infer(rows, "t ~ C(k)", firth=True)

@@ -57,6 +57,15 @@ def test_a_frames_categories_keep_their_order(mixed, client):
     assert_same(ogive.infer(dd.from_pandas(frame, 3), formula), ogive.infer(frame, formula))
 
 
+def test_a_reference_level_that_the_sample_misses(client):
+    import dask.dataframe as dd
+
+    kind = pd.Categorical(["b", "a"] * 50_000, ["rare", "b", "a"])
+    kind[-2] = "rare"
+    frame = pd.DataFrame({"kind": kind, "y": np.cos(np.arange(len(kind)))})
+    assert_same(ogive.infer(dd.from_pandas(frame, 3), "y ~ kind"), ogive.infer(frame, "y ~ kind"))
+
+
 def test_a_part_may_spell_a_level_its_own_way(mixed, in_parts):
     frame = mixed.assign(colour=mixed.colour.where(mixed.index < 2000, mixed.colour.str.upper()))
     formula = "amount ~ I(colour == 'red'):size + colour"

@@ -18,7 +18,7 @@ from ogive.inference.inputs.blocks import Encoder, encoded
 from ogive.inference.inputs.formula import named_in
 from ogive.inference.inputs.frames import FormulaEncoder
 from ogive.inference.inputs.matrix import check_width
-from ogive.inference.inputs.response import MODELS
+from ogive.inference.inputs.response import MODELS, Response
 from ogive.inference.results.fit import Fit
 from ogive.inference.results.result import Result
 from ogive.inference.results.summary import failure
@@ -28,6 +28,9 @@ from ogive.sources.choice import check_device
 from ogive.sources.cluster import connected
 from ogive.sources.collections import is_dask
 from ogive.sources.tables import opened
+
+_MOST_CLASSES = 500  # the information has a block for each pair
+_MOST_PROFILED = 500  # coefficients; Firth's intervals take a dozen fits for each
 
 
 def infer(
@@ -74,9 +77,7 @@ def infer(
         y, frequency = None if encoder.text else formula, weight_type == "frequency"
         rows = stack.enter_context(encoded(encoder, data, y, sides, loss, frequency, device))
         cov, layout, response = covariance_kind(cov, rows, firth), encoder.layout, rows.response
-        size = len(layout.names) * max(len(response.classes) - 1, 1)
-        check_width(size, f"the {len(response.classes):,} classes of {response.name}")
-        require_bytes(8 * 10 * size**2, f"the covariance of {size:,} coefficients")
+        _check_size(len(layout.names), response, firth)
         columns = Columns(rows.source, response.loss, layout.places)
         if not len(columns.places):
             raise InputError("the model has nothing to estimate: every column is zero")
@@ -103,6 +104,17 @@ def _check(loss: str | None, weight: Any, weight_type: str, level: float) -> Non
         raise InputError("frequency weights need a `weight` column (--weight)")
     if not isinstance(level, float | np.floating) or not 0 < level < 1:
         raise InputError(f"level must be between 0 and 1, such as 0.95, not {level!r}")
+
+
+def _check_size(width: int, response: Response, firth: bool) -> None:
+    classes = f"{len(response.classes):,} classes of {response.name}"
+    if len(response.classes) > _MOST_CLASSES:
+        raise InputError(f"there are {classes}, and the limit for inference is {_MOST_CLASSES}")
+    if firth and width > _MOST_PROFILED:
+        raise InputError(f"Firth's method takes {_MOST_PROFILED} coefficients, not {width:,}")
+    size = width * max(len(response.classes) - 1, 1)
+    check_width(size, f"the {classes}")
+    require_bytes(8 * 10 * size**2, f"the covariance of {size:,} coefficients")
 
 
 def _encoder(

@@ -5,6 +5,7 @@ is lopsided, so intervals and tests come from the penalised likelihood, as in R'
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
@@ -18,6 +19,8 @@ from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Point
 from ogive.solvers.report import Outcome
 
+_FLAT = 3e-5  # with a whitened gradient so short, a value is within 1e-9 of the least
+
 
 class Firth:
     """Searches run in coordinates whitened by the information, where BFGS needs few steps."""
@@ -26,11 +29,11 @@ class Firth:
         self.columns, self.objective = columns, columns.objective
         self.theta = np.zeros(self.objective.shape[0])
         for _ in range(2):  # the first search begins with the information of a poor model
-            self.theta = self._search([self.theta], self._root(self.theta).matrix).theta
+            self.theta = self._search([self.theta], self._root(self.theta).matrix, 1e-7).theta
         distance = np.inf
         for _ in range(100):  # values stop telling points apart long before gradients do
             self.root = self._root(self.theta)
-            self.value, gradient = self._at(self.theta)
+            _, self.value, gradient = self._at(self.theta)
             score = self.root.matrix.T @ gradient
             last, distance = distance, float(np.linalg.norm(score))
             if not 1e-10 < distance < last:
@@ -61,7 +64,8 @@ class Firth:
     def ratio(self, places: np.ndarray) -> float:
         """Twice what the penalised log-likelihood loses with these columns' coefficients at 0."""
         rows = self.contrasts[self.columns.places.searchsorted(places)]
-        return 2 * max(self._held(rows, np.zeros(len(rows)), 0 * self.theta).value - self.value, 0)
+        found = self._held(rows, np.zeros(len(rows)), [self.theta, 0 * self.theta], _FLAT)
+        return 2 * max(found.value - self.value, 0)
 
     def _limit(self, place: int, level: float, side: int) -> float:
         """One end of a column's profile interval, by Newton's method on the root of the loss."""
@@ -70,62 +74,63 @@ class Firth:
         error = np.linalg.norm(spread)
         path = side * self.root.matrix @ spread / error  # moves the coefficient by one error
         target = distance = ndtri(0.5 + level / 2)
-        inside, outside, theta = 0.0, np.inf, self.theta
+        inside, outside, theta, step = 0.0, np.inf, self.theta, 1.0
         for _ in range(60):
             end = row @ self.theta + side * distance * error
-            found, value, gradient = self._held(row[None], np.array([end]), theta)
+            flat = max(_FLAT, min(step**2, 0.01))  # while far from the end, a rough one serves
+            found, value, gradient = self._held(row[None], np.array([end]), [theta], flat)
             reached, slope = np.sqrt(2 * max(value - self.value, 0)), gradient @ path
             step = (target - reached) * reached / slope if slope > 0 else np.nan
-            if abs(step) < 1e-4:  # the error left is about its square
+            if abs(step) < 1e-4 and flat == _FLAT:  # the error left is about its square
                 return float(end + side * step * error)
-            inside, outside = (distance, outside) if reached < target else (inside, distance)
+            if flat == _FLAT or abs(reached - target) > flat:
+                inside, outside = (distance, outside) if reached < target else (inside, distance)
             distance, theta = distance + step, found
             if not inside < distance < min(outside, 4 * inside + target):
                 distance = min((inside + outside) / 2, 2 * inside + target)
         return np.nan
 
-    def _held(self, rows: np.ndarray, values: np.ndarray, near: np.ndarray) -> Point:
-        """The best theta with rows @ theta = values, from the better of two starts."""
+    def _held(self, rows: np.ndarray, values: np.ndarray, origins: list[Any], flat: float) -> Point:
+        """The best theta with rows @ theta = values."""
         root = self.root.matrix
         basis, upper = np.linalg.qr((rows @ root).T, mode="complete")
         toward = root @ basis[:, : len(rows)] @ np.linalg.inv(upper[: len(rows)].T)
-        origins = [self.theta] if near is self.theta else [self.theta, near]
         starts = [theta + toward @ (values - rows @ theta) for theta in origins]
-        return self._search(starts, root @ basis[:, len(rows) :])
+        return self._search(starts, root @ basis[:, len(rows) :], flat)
 
-    def _search(self, starts: list[np.ndarray], span: np.ndarray) -> Point:
-        from scipy.optimize import minimize  # slow to load
-
-        best = [min((Point(theta, *self._at(theta)) for theta in starts), key=lambda p: p.value)]
-        start = best[0].theta
-
-        def whitened(z: np.ndarray) -> tuple[float, np.ndarray]:
-            theta = start + span @ z
-            value, gradient = self._at(theta) if z.any() else best[0][1:]
-            if value < best[-1].value:
-                best.append(Point(theta, value, gradient))
-            return value, span.T @ gradient
-
-        if span.size:
-            tolerance = 1e-7 * np.sqrt(100 + self.objective.census.total_weight)
-            with np.errstate(invalid="ignore"):
-                minimize(whitened, np.zeros(span.shape[1]), jac=True, tol=tolerance, method="BFGS")
-        return best[-1]
+    def _search(self, starts: list[np.ndarray], span: np.ndarray, flat: float) -> Point:
+        """BFGS along `span` from the best start, until the gradient is shorter than `flat`."""
+        point = min(map(self._at, starts), key=lambda start: start.value)
+        inverse, score = np.eye(span.shape[1]), span.T @ point.gradient
+        for _ in range(500):
+            if not score @ score > flat**2:
+                break
+            step = -inverse @ score
+            while not (trial := self._at(point.theta + span @ step)).value < point.value:
+                step /= 4
+                if -step @ score < 1e-15 * abs(point.value):
+                    return point
+            change = span.T @ trial.gradient - score
+            if (bend := step @ change) > 0:
+                shear = np.eye(len(step)) - np.outer(step, change / bend)
+                inverse = shear @ inverse @ shear.T + np.outer(step, step / bend)
+            point, score = trial, score + change
+        return point
 
     def _root(self, theta: np.ndarray) -> Root:
         root = inverse_root(Curvature(self.objective, theta[:, None]))
         return root or Root(np.zeros((len(theta), 0)), False)
 
-    def _at(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
+    def _at(self, theta: np.ndarray) -> Point:
         """Minus the penalised log-likelihood, and its gradient."""
         objective, root = self.objective, self._root(theta)
         if not root.matrix.size:
-            return np.inf, np.zeros(len(theta))
+            return Point(theta, np.inf, np.zeros(len(theta)))
         point, weight = objective.at(theta[:, None]), objective.census.total_weight
         task = partial(_prior_gradient, objective.split(theta[:, None]), root)
         prior = objective.source.reduce(task, outputs=4 + objective.n_dense // 4)
         value = weight * point.value + np.log(root.matrix.diagonal()).sum()  # W is triangular
-        return float(value), (weight * point.gradient + prior[: len(theta)])[:, 0]
+        return Point(theta, float(value), (weight * point.gradient + prior[: len(theta)])[:, 0])
 
 
 def _prior_gradient(model: tuple[np.ndarray, np.ndarray], root: Root, block: Block) -> np.ndarray:

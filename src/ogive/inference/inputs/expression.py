@@ -46,6 +46,7 @@ def _spline(x: Any, *arguments: Any, _state: Any = None, **options: Any) -> Any:
     return basis_spline(x, *arguments, _state=_state, **{"extrapolation": "extend"} | options)
 
 
+_BASES, _WIDEST = ("poly", "bs", "cr", "cc"), 1000
 _FROM_FORMULAIC = "I center scale standardize poly cr cs cc contr Treatment Sum Helmert Diff Poly"
 _FROM_NUMPY = "abs round exp log2 log10 log1p expm1 sqrt sin cos tanh pi mean median min max"
 _KNOWN = {
@@ -61,6 +62,7 @@ _KNOWN = {
     "c": lambda *items: list(items),
     "cbind": lambda *columns: np.column_stack(columns),
     "offset": lambda column: column,
+    "_counted": lambda x: 1 * x if getattr(x, "dtype", None) == np.dtype(bool) else x,
 }
 
 
@@ -105,6 +107,12 @@ class _Resolver(ast.NodeTransformer):
             return self._column(name)
         return node if ast.unparse(node.value) in ("np", "pd") else self.generic_visit(node)
 
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.op, ast.Add | ast.Sub | ast.Mult):  # to NumPy, True + True is True
+            node.left = ast.Call(ast.Name("_counted"), [node.left], [])
+        return node
+
     def visit_Name(self, node: ast.Name) -> ast.AST:
         is_known = node.id in self.known and node.id not in self.table.columns
         return node if is_known else self._column(revealed(node.id))
@@ -131,7 +139,7 @@ class Expression:
         if not self.names:
             raise InputError(f"the term {quote(self.text)} uses no column of the data")
         made_factor = re.match(r"_call\(1, (C|factor|relevel), _0[,)]", self.code)
-        self.wants_labels = bool(made_factor) and len(self.names) == 1
+        self.wants_labels = bool(made_factor) and len(re.findall(r"\b_\d", self.code)) == 1
 
     def evaluate(self, variables: Mapping[str, Variable], missing: Any = None) -> Value:
         """Rows that are `missing` a variable stay gaps: Python's x > 3 would call them false."""
@@ -167,6 +175,9 @@ class Expression:
     def _call(self, number: int, function: Any, /, *arguments: Any, **options: Any) -> Any:
         """A transform keeps its first state, and a summary such as mean(x) its first value."""
         if getattr(function, "__is_stateful_transform__", False):
+            width = [*arguments, options.get("df") or options.get("degree")][1]
+            if function in map(_KNOWN.get, _BASES) and (width or 0) > _WIDEST:
+                raise InputError(f"it has {width:,} columns, and the limit is {_WIDEST:,}")
             return function(*arguments, _state=self.state.setdefault(number, {}), **options)
         value = function(*arguments, **options)
         is_summary = isinstance(value, Real | np.datetime64 | pd.Timestamp)

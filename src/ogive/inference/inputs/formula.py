@@ -20,6 +20,7 @@ _SPELLING = re.compile(
 )
 # This cannot wait until formulaic has read the code: to Python, (x - 1)^2 is x - 1 ^ 2.
 _FROM_R = {"^": "**", "as.factor": "factor"}
+_MOST_PRODUCTS = 100_000
 _Terms = list[tuple[Any, ...]]
 
 
@@ -102,6 +103,7 @@ def _words(text: str) -> list[tuple[str, str]]:
 @lru_cache(maxsize=32)
 def _parse(text: str, others: tuple[str, ...]) -> tuple[_Terms, _Terms]:
     """The factors of each term on each side. `others` are the columns that a dot stands for."""
+    _check_expansion(_words(text), len(others))
     try:
         context = {"__formulaic_variables_available__": others}
         parsed = formulaic.Formula(_respelt(text), _context=context)
@@ -112,6 +114,17 @@ def _parse(text: str, others: tuple[str, ...]) -> tuple[_Terms, _Terms]:
         raise InputError(f"the formula must look like 'y ~ a + b', with one ~ and no |: {text!r}")
     left, right = ([tuple(term.factors) for term in side or ()] for side in sides)
     return left, right
+
+
+def _check_expansion(words: list[tuple[str, str]], n_others: int) -> None:
+    """formulaic forms every product of a * b * ... and of (a + b + ...)^k, however many."""
+    marks = (word if kind not in ("name", "python") or word == "." else "x" for kind, word in words)
+    shape = "".join(marks).replace(".", "x" * n_others)
+    powers = re.findall(r"(\([^()]*\)|x+)\*\*(\d+)", shape)
+    counts = [base.count("x") ** min(int(power), 30) for base, power in powers]
+    counts += [2 ** chain.count("x") for chain in re.findall(r"x(?:\*x)+", shape)]
+    if max(counts, default=0) > _MOST_PRODUCTS:
+        raise InputError(f"the formula's * and ^ make over {_MOST_PRODUCTS:,} products of terms")
 
 
 def _unreadable(text: str, error: Exception) -> InputError:

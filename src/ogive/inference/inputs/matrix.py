@@ -27,7 +27,7 @@ from ogive.objective.costs import MAX_FACTOR
 from ogive.read.cells import quote, spell
 
 INTERCEPT = "Intercept"
-_FEW_CODED = 2  # so few indicators are quicker as dense columns
+_FEW_IN_TERM, _FEW_IN_ALL = 2, 24  # so few indicators are quicker as dense columns
 
 
 class Layout(NamedTuple):
@@ -123,10 +123,10 @@ class ModelMatrix:
                 constant = True
         self.widths = {t: math.prod(len(p.suffixes) for p in ps) for t, ps in self.parts.items()}
         check_width(sum(self.widths.values()), max(self.widths, key=self.widths.get, default=""))  # type: ignore[arg-type]
+        indicators = {t: n for t, n in self.widths.items() if any(p.coded for p in self.parts[t])}
+        many = sum(indicators.values()) > _FEW_IN_ALL
+        self._sparse = {term for term, width in indicators.items() if many and width > _FEW_IN_TERM}
         self.layout = self._layout(terms, intercept)
-
-    def _is_sparse(self, term: str) -> bool:
-        return self.widths[term] > _FEW_CODED and any(part.coded for part in self.parts[term])
 
     def _layout(self, terms: list[tuple[str, ...]], intercept: bool) -> Layout:
         names, pieces, spans = [INTERCEPT] * intercept, [[(INTERCEPT, "")]] * intercept, {}
@@ -138,10 +138,11 @@ class ModelMatrix:
             raise InputError(
                 f"a column named {INTERCEPT} needs another name, or - 1 in the formula"
             )
-        stored = [spans[term] for term in sorted(self.parts, key=self._is_sparse)]
+        stored = [spans[term] for term in sorted(self.parts, key=lambda t: t in self._sparse)]
         places = np.concatenate([*stored, np.arange(int(intercept))]).argsort()
-        wider = [set(term) for term in terms if len(term) > 1]
-        outer = [":".join(term) for term in terms if not any(set(term) < other for other in wider)]
+        sets = list(map(set, terms))
+        wider = {size: [own for own in sets if len(own) > size] for size in {*map(len, sets)}}
+        outer = [":".join(t) for t in terms if not any(map(set(t).issubset, wider[len(t)]))]
         return Layout(names, pieces, places, spans, outer, intercept)
 
     def design(self, values: Mapping[str, Any], n_rows: int, terms: Iterable[str]) -> Design:
@@ -152,7 +153,7 @@ class ModelMatrix:
         require_bytes(8 * n_rows * self._stored_width(terms), "the model matrix")
         for term in terms:
             entries, width = list(self._entries(term, values)), self.widths[term]
-            if self._is_sparse(term):
+            if term in self._sparse:
                 coded += [(codes, numbers, sum(levels)) for codes, numbers in entries]
                 levels.append(width)
             elif entries and entries[0][0] is None:
@@ -174,7 +175,10 @@ class ModelMatrix:
         return Design.of(matrix, csr_array(rows, shape=(n_rows, sum(levels))), repeats=False)
 
     def _stored_width(self, terms: Iterable[str]) -> int:
-        return sum(math.prod(len(p.suffixes) for p in self.parts[t] if not p.coded) for t in terms)
+        return sum(
+            math.prod(len(p.suffixes) for p in self.parts[t] if not (p.coded and t in self._sparse))
+            for t in terms
+        )
 
     def _entries(self, term: str, values: Mapping[str, Any]) -> Iterator[tuple]:
         """Pairs of a column in the term (-1 for none) and a number, for each row.

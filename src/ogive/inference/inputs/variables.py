@@ -86,8 +86,10 @@ def _labels(table: Table, name: str, known: list[Any]) -> Labels:
     cells = table[name]
     values, codes = arrow.factorize(cells)
     labels = Labels(codes, values)
-    levels = levels_in(labels.tally() + Counter(dict.fromkeys(known, 2**60)))
-    if not (pa.types.is_dictionary(cells.type) and cells.type.ordered):
+    declared = pa.types.is_dictionary(cells.type) and cells.type.ordered
+    counts = Counter(values) if declared else labels.tally()
+    levels = levels_in(counts + Counter(dict.fromkeys(known, 2**60)))
+    if not declared:
         return labels.within(levels)
     order = Labels(np.arange(len(values)), values).within(levels).codes
     levels = [levels[code] for code in dict.fromkeys(order.tolist()) if code >= 0]

@@ -51,7 +51,7 @@ class RegressionTable(Printable):
 
     def _printout(self) -> Printout:
         columns = [self._cells(title) for title in self._results]
-        rows = [["", *self._results], ["", *(r._fit.response.name for r in self._results.values())]]
+        rows = [["", *self._results]]
         keys = dict.fromkeys(key for cells in columns for key in cells)
         for outcome, pieces in sorted(keys, key=lambda key: (key[0], _rank(key[1]))):
             words = [": ".join(filter(None, [self._labels.get(v, v), own])) for v, own in pieces]
@@ -93,6 +93,7 @@ class RegressionTable(Printable):
             for name in self._omit
         }
         return omitted | {
+            "Response": result._fit.response.name,
             "Model": "Firth's logistic" if result.firth else result.model,
             "Standard errors": f"clustered {result.cov}" if result.n_clusters else result.cov,
             "Clusters": f"{result.n_clusters:,} {cluster}".strip() if result.n_clusters else "",
