@@ -191,3 +191,12 @@ def test_firths_intervals_end_where_its_tests_reject():
     assert_allclose(result.lr_tests(frame).p_value, table.p_value[1:], rtol=1e-6)
     at_level = ogive.infer(frame, "y ~ a + b", firth=True, level=1 - table.p_value[1]).table()
     assert abs(at_level.conf_low[1]) < 1e-4
+
+
+def test_firths_interval_ends_where_a_profile_has_two_peaks():
+    random = np.random.default_rng(64)
+    X = random.normal(size=(random.choice([8, 15, 30, 100]), random.integers(1, 5)))
+    scores = X @ random.normal(size=X.shape[1]) * random.choice([1, 5, 50])
+    y = np.r_[0, 1, (scores + random.logistic(size=len(X)) > 0)[2:]]
+    table = ogive.infer(X, y, firth=True).table()
+    assert ((table.conf_low < table.estimate) & (table.estimate < table.conf_high)).all()

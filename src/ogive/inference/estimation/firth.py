@@ -5,7 +5,7 @@ is lopsided, so intervals and tests come from the penalised likelihood, as in R'
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import chdtrc, ndtri
@@ -16,10 +16,18 @@ from ogive.inference.estimation.estimate import Columns, Estimate
 from ogive.inference.estimation.information import Root, inverse_root
 from ogive.inference.estimation.products import variances
 from ogive.objective.curvature import Curvature
-from ogive.objective.objective import Point
 from ogive.solvers.report import Outcome
 
-_FLAT = 3e-5  # with a whitened gradient so short, a value is within 1e-9 of the least
+_FLAT = 1e-4  # with a whitened gradient so short, a value is within 1e-8 of the least
+
+
+class _Point(NamedTuple):
+    """Minus the penalised log-likelihood, its gradient, and the root of the inverse information."""
+
+    theta: np.ndarray
+    value: float
+    gradient: np.ndarray
+    root: Root
 
 
 class Firth:
@@ -27,18 +35,17 @@ class Firth:
 
     def __init__(self, columns: Columns) -> None:
         self.columns, self.objective = columns, columns.objective
-        self.theta = np.zeros(self.objective.shape[0])
-        for _ in range(2):  # the first search begins with the information of a poor model
-            self.theta = self._search([self.theta], self._root(self.theta).matrix, 1e-7).theta
+        point = self._at(np.zeros(self.objective.shape[0]))
+        for flat in (1e-2, 1e-7):  # the first search begins with the information of a poor model
+            point = self._search(point, point.root.matrix, flat)
         distance = np.inf
         for _ in range(100):  # values stop telling points apart long before gradients do
-            self.root = self._root(self.theta)
-            _, self.value, gradient = self._at(self.theta)
-            score = self.root.matrix.T @ gradient
+            score = point.root.matrix.T @ point.gradient
             last, distance = distance, float(np.linalg.norm(score))
             if not 1e-10 < distance < last:
                 break
-            self.theta = self.theta - self.root.matrix @ score
+            point = self._at(point.theta - point.root.matrix @ score)
+        self.theta, self.value, _, self.root = point
         self.outcome = Outcome.CONVERGED if distance < 1e-5 else Outcome.STALLED
         # Row j takes theta to the caller's coefficient j.
         self.contrasts = np.eye(len(self.theta))
@@ -64,43 +71,59 @@ class Firth:
     def ratio(self, places: np.ndarray) -> float:
         """Twice what the penalised log-likelihood loses with these columns' coefficients at 0."""
         rows = self.contrasts[self.columns.places.searchsorted(places)]
-        found = self._held(rows, np.zeros(len(rows)), [self.theta, 0 * self.theta], _FLAT)
+        found = self._held(rows, np.zeros(len(rows)), [self.theta, 0 * self.theta])
         return 2 * max(found.value - self.value, 0)
 
     def _limit(self, place: int, level: float, side: int) -> float:
-        """One end of a column's profile interval, by Newton's method on the root of the loss."""
-        row = self.contrasts[self.columns.places.searchsorted(place)]
+        """One end of a column's profile interval: Venzon and Moolgavkar's steps, if they settle."""
+        row = side * self.contrasts[self.columns.places.searchsorted(place)]
+        target, last = ndtri(0.5 + level / 2), np.inf
+        point = _Point(self.theta, self.value, 0 * self.theta, self.root)
+        while point.value < np.inf:
+            score, spread = point.gradient @ point.root.matrix, row @ point.root.matrix
+            # Go to where the quadratic model reaches the target value furthest along the row.
+            room = target**2 - 2 * (point.value - self.value) + score @ score
+            step = np.sqrt(max(room, 0) / (spread @ spread)) * spread - score
+            theta, size = point.theta + point.root.matrix @ step, np.sqrt(step @ step)
+            if not (room > 0 and size < last / 2):
+                break
+            if size < 5e-4:  # the error left is a fraction of its square
+                return side * float(row @ theta)
+            point, last = self._at(theta), size
+        return side * self._bracketed_limit(row, target)
+
+    def _bracketed_limit(self, row: np.ndarray, target: float) -> float:
+        """The greatest row @ theta, by Newton's method on the root of the profile's loss."""
         spread = self.root.matrix.T @ row
         error = np.linalg.norm(spread)
-        path = side * self.root.matrix @ spread / error  # moves the coefficient by one error
-        target = distance = ndtri(0.5 + level / 2)
-        inside, outside, theta, step = 0.0, np.inf, self.theta, 1.0
-        for _ in range(60):
-            end = row @ self.theta + side * distance * error
-            flat = max(_FLAT, min(step**2, 0.01))  # while far from the end, a rough one serves
-            found, value, gradient = self._held(row[None], np.array([end]), [theta], flat)
+        path = self.root.matrix @ spread / error  # moves the coefficient by one error
+        inside, outside, theta, distance = 0.0, np.inf, self.theta, target
+        for _ in range(100):
+            end = row @ self.theta + distance * error
+            found, value, gradient, _ = self._held(row[None], np.array([end]), [self.theta, theta])
             reached, slope = np.sqrt(2 * max(value - self.value, 0)), gradient @ path
             step = (target - reached) * reached / slope if slope > 0 else np.nan
-            if abs(step) < 1e-4 and flat == _FLAT:  # the error left is about its square
-                return float(end + side * step * error)
-            if flat == _FLAT or abs(reached - target) > flat:
-                inside, outside = (distance, outside) if reached < target else (inside, distance)
+            if abs(step) < 1e-4:  # the error left is about its square
+                return float(end + step * error)
+            inside, outside = (distance, outside) if reached < target else (inside, distance)
+            if outside - inside < 1e-3 < step:  # what seemed outside was only a local optimum
+                outside = np.inf
             distance, theta = distance + step, found
             if not inside < distance < min(outside, 4 * inside + target):
                 distance = min((inside + outside) / 2, 2 * inside + target)
         return np.nan
 
-    def _held(self, rows: np.ndarray, values: np.ndarray, origins: list[Any], flat: float) -> Point:
-        """The best theta with rows @ theta = values."""
-        root = self.root.matrix
-        basis, upper = np.linalg.qr((rows @ root).T, mode="complete")
-        toward = root @ basis[:, : len(rows)] @ np.linalg.inv(upper[: len(rows)].T)
-        starts = [theta + toward @ (values - rows @ theta) for theta in origins]
-        return self._search(starts, root @ basis[:, len(rows) :], flat)
+    def _held(self, rows: np.ndarray, values: np.ndarray, origins: list[Any]) -> _Point:
+        """The best theta with rows @ theta = values, from the best of some starts."""
+        toward = self.root.matrix @ np.linalg.pinv(rows @ self.root.matrix, rcond=0)
+        starts = (self._at(theta + toward @ (values - rows @ theta)) for theta in origins)
+        start = min(starts, key=lambda point: point.value)
+        root = start.root.matrix if start.value < np.inf else self.root.matrix
+        basis = np.linalg.qr((rows @ root).T, mode="complete")[0]
+        return self._search(start, root @ basis[:, len(rows) :], _FLAT)
 
-    def _search(self, starts: list[np.ndarray], span: np.ndarray, flat: float) -> Point:
-        """BFGS along `span` from the best start, until the gradient is shorter than `flat`."""
-        point = min(map(self._at, starts), key=lambda start: start.value)
+    def _search(self, point: _Point, span: np.ndarray, flat: float) -> _Point:
+        """BFGS along `span`, until the gradient is shorter than `flat`."""
         inverse, score = np.eye(span.shape[1]), span.T @ point.gradient
         for _ in range(500):
             if not score @ score > flat**2:
@@ -117,20 +140,16 @@ class Firth:
             point, score = trial, score + change
         return point
 
-    def _root(self, theta: np.ndarray) -> Root:
-        root = inverse_root(Curvature(self.objective, theta[:, None]))
-        return root or Root(np.zeros((len(theta), 0)), False)
-
-    def _at(self, theta: np.ndarray) -> Point:
-        """Minus the penalised log-likelihood, and its gradient."""
-        objective, root = self.objective, self._root(theta)
-        if not root.matrix.size:
-            return Point(theta, np.inf, np.zeros(len(theta)))
+    def _at(self, theta: np.ndarray) -> _Point:
+        objective = self.objective
+        if not (root := inverse_root(Curvature(objective, theta[:, None]))):
+            return _Point(theta, np.inf, 0 * theta, Root(np.zeros((len(theta), 0)), False))
         point, weight = objective.at(theta[:, None]), objective.census.total_weight
         task = partial(_prior_gradient, objective.split(theta[:, None]), root)
         prior = objective.source.reduce(task, outputs=4 + objective.n_dense // 4)
         value = weight * point.value + np.log(root.matrix.diagonal()).sum()  # W is triangular
-        return Point(theta, float(value), (weight * point.gradient + prior[: len(theta)])[:, 0])
+        gradient = weight * point.gradient + prior[: len(theta)]
+        return _Point(theta, float(value), gradient[:, 0], root)
 
 
 def _prior_gradient(model: tuple[np.ndarray, np.ndarray], root: Root, block: Block) -> np.ndarray:
