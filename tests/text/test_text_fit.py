@@ -61,6 +61,24 @@ def test_scores_and_explanations_by_blocks_are_those_of_the_whole_design(monkeyp
     assert model.explain(rows)["title words"][[0, 200, 399]].tolist() == singly
 
 
+def test_a_weight_is_about_what_a_word_adds_to_a_usual_document():
+    rows = reviews()
+    model = ogive.fit(rows, "label", ngrams=1, char_ngrams=0, alpha=0.01)
+    filler = " ".join(FILLER[:8])
+    added = np.diff(model.decision_function([filler + " boring", filler + " superb"])).item()
+    weights = model.weights().set_index("term").weight
+    assert weights["text=superb"] - weights["text=boring"] == pytest.approx(added, rel=0.2)
+
+
+@pytest.mark.filterwarnings("ignore:memory=1MB")
+def test_long_texts_of_many_classes_go_by_single_words_however_they_are_read(tmp_path):
+    labels = np.repeat([*"abcdefghijkl"], 150)
+    texts = [f"{label} {row} " + "lorem ipsum " * 150 for row, label in enumerate(labels)]
+    pd.DataFrame({"text": texts, "label": labels}).to_csv(path := tmp_path / "t.csv", index=False)
+    for memory in None, "1MB":
+        assert "words 1; tfidf-nb" in repr(ogive.fit(path, "label", alpha=0.1, memory=memory))
+
+
 def test_empty_documents_predict_from_the_other_columns():
     rows = reviews()
     rows["size"] = np.arange(len(rows)) % 7 / 2

@@ -66,7 +66,11 @@ class Choices:
 
 
 def assign_roles(
-    table: Table, choices: Choices, reserved: Collection[str], recipe: Recipe | None = None
+    table: Table,
+    choices: Choices,
+    reserved: Collection[str],
+    recipe: Recipe | None = None,
+    classes: int = 0,
 ) -> list[Column]:
     """An unfrozen column for each that is not `reserved`. The table may be a sample of the rows."""
     chosen: dict[str, str] = {}
@@ -90,7 +94,9 @@ def assign_roles(
             columns.append(_guess(table, name, needed=bool(choice) or len(names) == 1))
         else:
             columns.append(_as_asked(table, name, str(choice)))
-    return [c.planned(table, recipe or Recipe()) if isinstance(c, Text) else c for c in columns]
+    return [
+        c.planned(table, recipe or Recipe(), classes) if isinstance(c, Text) else c for c in columns
+    ]
 
 
 def _as_asked(table: Table, name: str, choice: str) -> Column:

@@ -17,8 +17,7 @@ def compacted(model: Model) -> Model:
     kept = np.ones(model.encoder.width, bool)
     for column, slots in zip(model.encoder.used, model.encoder.slots, strict=True):
         if isinstance(column, Text) and (used := column.factors > 0).any() and not used.all():
-            kept[slots], counter = used, column.counter.only(used)
-            columns[column.name] = replace(column, counter=counter, factors=column.factors[used])
+            kept[slots], columns[column.name] = used, column.only(used)
     rows = slice(None) if kept.all() else kept
     coef = model.coef[rows]
     if np.abs(coef).max() < 1e30:

@@ -151,7 +151,8 @@ def _fit_table(
     rows, held = labelled_rows(table, asked.target, asked.loss, asked.weight, asked.groups), None
     if asked.share:
         rows, held = hold_out(rows, asked.share, asked.seed)
-    columns = assign_roles(rows.table, asked.choices, asked.reserved, asked.recipe)
+    classes = len(rows.target.names)
+    columns = assign_roles(rows.table, asked.choices, asked.reserved, asked.recipe, classes)
     encoder, blocks = Encoder(columns).learn(rows.table, rows.weights)
     check_usable(encoder)
     counted = Counted(encoder, blocks, rows)

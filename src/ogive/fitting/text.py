@@ -65,11 +65,12 @@ class Counted:
         for column, block in zip(self.encoder.used, self.blocks, strict=True):
             if isinstance(column, Text):
                 column = replace(column, recipe=column.recipe.given(text_scale=scale))
-                statistics = column.statistics(block.sparse, target, truth, weights)
-                columns[column.name] = column = column.weighted(statistics, target)
-                del statistics
-                give_back_after(block.sparse.indices.nbytes)
-                block = Block(sparse=column.weighting.apply(block.sparse))
+                counts = block.sparse
+                column = column.weighted(column.statistics(counts, target, truth, weights), target)
+                if column.recipe.max_features and (kept := column.factors > 0).any():
+                    column, counts = column.only(kept), counts.only(kept)
+                give_back_after(counts.indices.nbytes)
+                columns[column.name], block = column, Block(sparse=column.weighting.apply(counts))
             blocks.append(block)
         encoder = Encoder(list(columns.values()))
         return encoder, encoder.design(blocks)

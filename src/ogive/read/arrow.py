@@ -63,8 +63,11 @@ def from_numpy(values: np.ndarray) -> pa.Array:
 
 
 def from_strings(strings: Sequence[str]) -> pa.Array:
-    encoded = [string.encode(errors="replace") for string in strings]
-    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    try:
+        encoded = list(map(str.encode, strings))
+    except UnicodeEncodeError:  # a lone surrogate
+        encoded = [string.encode(errors="replace") for string in strings]
+    offsets = np.append(0, np.fromiter(map(len, encoded), np.int64, len(encoded)).cumsum())
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.large_string(), len(encoded), buffers)
 

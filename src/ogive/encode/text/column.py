@@ -45,10 +45,11 @@ class Text(Column):
     counter: Any = None  # a TextEncoder
     factors: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
 
-    def planned(self, table: Table, recipe: Recipe) -> Self:
+    def planned(self, table: Table, recipe: Recipe, classes: int) -> Self:
         """With the n-grams that suit the table's cells, which may be a sample."""
         cells = sample(self._strings(sample(table[self.name], 300)))
-        return replace(self, recipe=recipe.for_documents(cells.cast(pa.large_binary()).to_pylist()))
+        documents = cells.cast(pa.large_binary()).to_pylist()
+        return replace(self, recipe=recipe.for_documents(documents, classes))
 
     def _strings(self, cells: arrow.Array) -> arrow.Array:
         if pa.types.is_nested(cells.type):
@@ -102,7 +103,7 @@ class Text(Column):
     ) -> ColumnStatistics:
         """`truth` is a class's code, or a probability. Rows of weight 0 are not looked at."""
         times = repeats(weights, counts.height)
-        recipe, has_classes = self.recipe.for_loss(target.loss), target.loss != "squared"
+        recipe, has_classes = self.recipe.for_classes(len(target.names)), bool(target.names)
         if recipe.uses_labels and not has_classes:
             raise InputError(f"weighting {recipe.weighting!r} needs a target of classes")
         if not (recipe.uses_labels or (recipe.max_features and has_classes)):
@@ -112,8 +113,18 @@ class Text(Column):
         return ColumnStatistics.of_shares(counts, truth, times)
 
     def weighted(self, statistics: ColumnStatistics, target: Target) -> Self:
-        recipe = self.recipe.for_loss(target.loss)
-        return replace(self, recipe=recipe, factors=recipe.factors(statistics))
+        """A part's factors matter only in proportion. They are sized to give a usual row its
+        length, so that a weight times a factor is about what one occurrence adds to a score."""
+        recipe = self.recipe.for_classes(len(target.names))
+        factors, cuts = recipe.factors(statistics), self.counter.part_ends[:-1]
+        shares = statistics.frequencies.sum(axis=0) / (statistics.totals.sum() or 1)
+        for own, share in zip(np.split(factors, cuts), np.split(shares, cuts), strict=True):
+            own *= (recipe.text_scale or 1) / (np.sqrt((share * own**2).sum()) or 1)
+        return replace(self, recipe=recipe, factors=factors.astype(np.float32))
+
+    def only(self, kept: np.ndarray) -> Self:
+        """With the n-grams in a mask."""
+        return replace(self, counter=self.counter.only(kept), factors=self.factors[kept])
 
     def _weighting(self, factors: np.ndarray, ends: Any) -> Weighting:
         term = TERMS[str(self.recipe.weighting)]
@@ -167,7 +178,7 @@ class Text(Column):
         return self.counter.names(features).tolist()
 
     def scales(self) -> np.ndarray:
-        """So a weight is that of one occurrence, before the row is brought to its length."""
+        """So a weight is that of one occurrence in a row of the usual length."""
         with np.errstate(divide="ignore"):
             return 1 / self.factors.astype(np.float64)
 

@@ -24,6 +24,8 @@ TERMS: dict[str, Term] = {
 _LONG_DOCUMENT = 600  # bytes; shorter ones have too few words to go by those alone
 _LONG_WORD = 5.2  # bytes; English has 4.4, and longer words are made of parts that recur
 _MANY_ROWS = 2000  # from here on, an n-gram that only one row has is not worth its room
+_TOPICS = 11  # classes; so many are subjects, not ratings, and single words tell a subject
+_MOST_WITH_BAYES = 30  # classes; of more, each has too few rows for naive Bayes' counts to help
 _LETTERS = re.compile(rb"[A-Za-z\x80-\xff]+")
 _SYLLABLE = re.compile(rb"[\xe0-\xef]")  # starts a character of three bytes, as in Asian scripts
 
@@ -58,14 +60,15 @@ class Recipe:
         if self.text_scale is not None:
             check_number(self.text_scale, "text_scale", 1e-6, 1e6)
 
-    def for_documents(self, sample: Sequence[bytes]) -> "Recipe":
+    def for_documents(self, sample: Sequence[bytes], classes: int) -> "Recipe":
         """With the n-grams settled. Characters cost several times the work, so they must help."""
         filled = list(filter(None, sample))
         words = [word for document in filled for word in _LETTERS.findall(document[:400])]
         are_long = sum(map(len, filled)) > _LONG_DOCUMENT * len(filled)
         are_plain = sum(map(len, words)) < _LONG_WORD * len(words)
         words_do = are_long and are_plain and self.ngrams != 0
-        recipe = self.given(ngrams=2, char_ngrams=0 if words_do else 5)
+        ngrams = 1 if words_do and classes >= _TOPICS else 2
+        recipe = self.given(ngrams=ngrams, char_ngrams=0 if words_do else 5)
         # Two letters say little, and two syllables much.
         has_syllables = 2 * len(_SYLLABLE.findall(b"".join(words))) > len(words)
         return replace(recipe, least_chars=2 if has_syllables else 3)
@@ -73,8 +76,8 @@ class Recipe:
     def for_rows(self, count: float) -> "Recipe":
         return self.given(min_df=2 if count >= _MANY_ROWS else 1)
 
-    def for_loss(self, loss: str | None) -> "Recipe":
-        return self.given(weighting="tfidf-nb" if loss == "logistic" else "tfidf")
+    def for_classes(self, count: int) -> "Recipe":
+        return self.given(weighting="tfidf-nb" if 0 < count <= _MOST_WITH_BAYES else "tfidf")
 
     def given(self, **defaults: Any) -> "Recipe":
         """With these settings, wherever there is none yet."""
@@ -104,7 +107,7 @@ class Recipe:
         if self.max_features and self.max_features < len(factors):
             ranks = np.argsort(-statistics.information() * (factors > 0), stable=True)
             factors[ranks[int(self.max_features) :]] = 0
-        return factors.astype(np.float32)
+        return factors
 
     def describe(self) -> str:
         kinds = [

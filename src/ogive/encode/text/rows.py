@@ -39,6 +39,11 @@ class Rows(NamedTuple):
         size = kernels.renumber(*self[:3], columns)
         return Rows(self.indptr, self.indices[:size], self.data[:size], width)
 
+    def only(self, kept: np.ndarray) -> "Rows":
+        """A copy of the counts in a mask of columns."""
+        copy = Rows(self.indptr.copy(), self.indices.copy(), self.data.copy(), self.width)
+        return copy.renumbered((kept.cumsum() * kept - 1).astype(np.int32), int(kept.sum()))
+
     def sort(self) -> None:
         """Order each row of counts by column, in place."""
         scratch = np.empty((3, np.diff(self.indptr).max(initial=256)), np.int64)
