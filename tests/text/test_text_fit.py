@@ -72,11 +72,17 @@ def test_a_weight_is_about_what_a_word_adds_to_a_usual_document():
 
 @pytest.mark.filterwarnings("ignore:memory=1MB")
 def test_long_texts_of_many_classes_go_by_single_words_however_they_are_read(tmp_path):
-    labels = np.repeat([*"abcdefghijkl"], 150)
+    labels = np.repeat(range(12), 150)
     texts = [f"{label} {row} " + "lorem ipsum " * 150 for row, label in enumerate(labels)]
     pd.DataFrame({"text": texts, "label": labels}).to_csv(path := tmp_path / "t.csv", index=False)
     for memory in None, "1MB":
         assert "words 1; tfidf-nb" in repr(ogive.fit(path, "label", alpha=0.1, memory=memory))
+
+
+def test_classes_that_never_mix_do_not_drive_the_penalty_to_nothing():
+    model = ogive.fit(reviews(), "label")
+    assert model.report.score["accuracy"] == 1
+    assert 1e-6 < model.predict_proba(reviews(seed=1)).min(axis=1).mean() < 1e-2
 
 
 def test_empty_documents_predict_from_the_other_columns():

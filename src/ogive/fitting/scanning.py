@@ -138,6 +138,8 @@ def _plan(asked: Asked, rows: Table, labels: Counter[Any]) -> _Plan:
         gaps -= {"na"}
     if len(known := np.flatnonzero(_is_known(values, gaps))) >= min(len(rows), 100):
         rows = rows.take(known)
+    with suppress(InputError):  # numbers may be classes too, but the first rows need not show it
+        n_classes = len(target.freeze(labels).names)
     columns = assign_roles(rows, asked.choices, asked.reserved, asked.recipe, n_classes)
     outputs = 1 if n_classes < 32 else 1 << n_classes.bit_length()
     return _Plan(Encoder(columns), target, gaps, outputs)

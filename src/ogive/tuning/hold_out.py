@@ -58,8 +58,12 @@ class Contender(NamedTuple):
         trials = Trials(jury)
         while alpha and len(trials.tried) < _MOST_TRIALS:
             parts = map_fits(partial(scores, alpha), range(len(self.folds)), first)
-            trials.add(jury.trials([alpha], np.concatenate(parts)[None]))
-            alpha = trials.beyond(ratio, tolerance) or 0.0
+            held = np.concatenate(parts)[None]
+            trials.add(jury.trials([alpha], held))
+            # Scores that are the better for shrinking want a stronger penalty: the quicker fit.
+            looks = len(trials.tried) == 1 and is_wordy(first) and not jury.loss.is_squared
+            is_bold = looks and jury.trials([alpha], 0.9 * held)[0].value < trials.tried[0].value
+            alpha = alpha * ratio if is_bold else trials.beyond(ratio, tolerance) or 0.0
         return Findings(trials.best_alpha(), trials)
 
 

@@ -122,6 +122,8 @@ class Trials:
         tried, best = self.tried, self.best
         if 0 < best < len(tried) - 1:
             return None
+        if not self.jury.loss.is_squared and tried[best].value * len(self.jury.weights) < 0.5:
+            return None  # under half a mistake is expected in all: the rows can vouch for no more
         inward = tried[:3] if best == 0 else tried[:-4:-1]
         if len(inward) == 3:
             edge, near, far = (trial.value for trial in inward)

@@ -19,6 +19,10 @@ class Utf8(NamedTuple):
     data: np.ndarray
     bounds: np.ndarray
 
+    @property
+    def size(self) -> int:
+        return self.bounds.item(-1) - self.bounds.item(0)
+
     @classmethod
     def of(cls, strings: Sequence[str], padding: int = 0) -> "Utf8":
         pieces = [string.encode("utf-8", "surrogatepass") for string in strings]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ogive.core.memory import require_bytes
 from ogive.core.parallel import map_ordered
 from ogive.encode.text.documents import Block, blocks
 from ogive.encode.text.rows import Rows, Tally, stack
@@ -14,6 +15,7 @@ from ogive.encode.text.vocabulary import Buckets, Vocabulary
 from ogive.errors import InputError
 
 RULES_VERSION = 1  # of the Unicode tables, the tokenising rules and the hashes
+_LOCATING_BYTES = 160  # for each token, with the room to rank what is found
 CHARACTER_PREFIX = "char:"  # sets character n-grams apart from the words beside them
 
 
@@ -96,6 +98,7 @@ class TextEncoder:
         found = []
         for part, layout, end in zip(self.parts, self._layouts, self.part_ends, strict=True):
             tokens = part.analyzer.tokens(block)
+            require_bytes(_LOCATING_BYTES * tokens.starts.size, "explaining one document")
             rows = tokens.rows()
             for level, ids in enumerate(part.ids(tokens)):
                 at = np.flatnonzero((ids >= 0) & (ids < layout[1, level]))

@@ -24,6 +24,7 @@ TERMS: dict[str, Term] = {
 _LONG_DOCUMENT = 600  # bytes; shorter ones have too few words to go by those alone
 _LONG_WORD = 5.2  # bytes; English has 4.4, and longer words are made of parts that recur
 _MANY_ROWS = 2000  # from here on, an n-gram that only one row has is not worth its room
+_BOOK = 20_000  # bytes; a few dozen of these hold as many n-grams as many rows do
 _TOPICS = 11  # classes; so many are subjects, not ratings, and single words tell a subject
 _MOST_WITH_BAYES = 30  # classes; of more, each has too few rows for naive Bayes' counts to help
 _LETTERS = re.compile(rb"[A-Za-z\x80-\xff]+")
@@ -69,6 +70,8 @@ class Recipe:
         words_do = are_long and are_plain and self.ngrams != 0
         ngrams = 1 if words_do and classes >= _TOPICS else 2
         recipe = self.given(ngrams=ngrams, char_ngrams=0 if words_do else 5)
+        if sum(map(len, filled)) > _BOOK * len(filled) and len(filled) >= 20 * max(classes, 2):
+            recipe = recipe.given(min_df=2)
         # Two letters say little, and two syllables much.
         has_syllables = 2 * len(_SYLLABLE.findall(b"".join(words))) > len(words)
         return replace(recipe, least_chars=2 if has_syllables else 3)

@@ -62,7 +62,7 @@ class Analyzer:
         """The tokens of the documents or, if n-grams stay inside words, of their distinct words."""
         if self.unit == "char_wb":
             block = _utf8(block)
-            if _WORDS_RECUR < block.bounds[-1] - block.bounds[0] < MAX_BYTES:
+            if _WORDS_RECUR < block.size < MAX_BYTES:
                 words, pieces = _distinct_words(block)
                 return self.tokens(words), pieces
         return self.tokens(block), None
@@ -92,7 +92,9 @@ class Analyzer:
     def _split(self, block: Any) -> Tokens:
         if self.unit == "given":
             return _given(block)
-        data, kinds, text_bounds = normalise(_utf8(block), self.lowercase)
+        source = _utf8(block)
+        require_bytes(12 * min(source.size, MAX_BYTES), "splitting one document")
+        data, kinds, text_bounds = normalise(source, self.lowercase)
         room = int(text_bounds[-1]) * (2 if self.unit == "char_wb" else 1) + text_bounds.size
         starts, ends = np.empty(room, np.int32), np.empty(room, np.int32)
         bounds = np.empty_like(text_bounds)

@@ -44,7 +44,7 @@ def tables(lowercase: bool) -> Tables:
 
 def normalise(source: Utf8, lowercase: bool) -> Text:
     rows = len(source.bounds) - 1
-    room = int(source.bounds[-1] - source.bounds[0]) * 9 // 8 + 2 * rows + 2 * kernels.SLACK
+    room = source.size * 9 // 8 + 2 * rows + 2 * kernels.SLACK
     bounds, cluster = np.empty(rows + 1, np.int64), np.empty(kernels.CLUSTER, np.int64)
     while True:
         room = min(room, MAX_BYTES)
