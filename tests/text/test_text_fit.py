@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import ogive
 from ogive.errors import InputError
 from ogive.model import words
+from ogive.read import arrow
 
 FILLER = [f"word{number}" for number in range(300)]
 CUES = {"good": ["superb", "lovely"], "bad": ["dreadful", "boring"], "odd": ["weird", "strange"]}
@@ -83,6 +85,18 @@ def test_classes_that_never_mix_do_not_drive_the_penalty_to_nothing():
     model = ogive.fit(reviews(), "label")
     assert model.report.score["accuracy"] == 1
     assert 1e-6 < model.predict_proba(reviews(seed=1)).min(axis=1).mean() < 1e-2
+
+
+def test_a_sample_of_chunked_text_does_not_copy_it_all():
+    column = pa.chunked_array([pa.array(["x" * 10_000, None, "NA"] * 100, pa.large_string())] * 20)
+    usual, rows = pa.default_memory_pool(), np.array([0, 1, 302, 5999])
+    pa.set_memory_pool(watched := pa.proxy_memory_pool(usual))
+    try:
+        taken = arrow.take(column, rows).to_pylist()
+    finally:
+        pa.set_memory_pool(usual)
+    assert taken == ["x" * 10_000, None, "NA", "NA"]
+    assert watched.max_memory() < column.nbytes / 4
 
 
 def test_empty_documents_predict_from_the_other_columns():

@@ -31,7 +31,9 @@ def parser() -> ArgumentParser:
 
     _fit_flags(command("fit", "Fit a model to a table.", model=False))
 
-    predict = command("predict", "Write a prediction for each row.")
+    predict = command(
+        "predict", "Write a prediction for each row of FILE or standard input.", files="*"
+    )
     _output_flag(predict, "a .csv, .tsv, .jsonl or .parquet file (default: CSV on standard output)")
     _threshold_flag(predict)
     predict.add_argument("--top", type=_count, metavar="K", help="give the K likeliest classes")

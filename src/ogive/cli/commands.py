@@ -51,13 +51,14 @@ def fit(files: list[str], output: str | None = None, as_json: bool = False, **op
 
 def predict(
     model: str,
-    files: list[str],
+    files: list[str] | None = None,
     output: str | None = None,
     threshold: float | None = None,
     top: int | None = None,
     keep: list[str] | None = None,
     **reading: Any,
 ) -> None:
+    files = files or ["-"]
     _check(output, files, model)
     fitted = _load(model)
     task = partial(predicting.prediction_columns, fitted, threshold=threshold, top=top, keep=keep)

@@ -73,6 +73,10 @@ def from_strings(strings: Sequence[str]) -> pa.Array:
 
 
 def take(array: Array, rows: np.ndarray) -> Array:
+    if is_text(array) and len(chunks(array)) > 1 and (rows[1:] > rows[:-1]).all():
+        kept = np.zeros(len(array), np.uint8)  # Arrow's own `take` would first join all the chunks
+        kept[rows] = 1
+        return array.filter(from_numpy(kept).cast(pa.bool_()))
     return array.take(from_numpy(rows))
 
 
