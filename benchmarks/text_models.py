@@ -69,7 +69,10 @@ def imdb():
 def sentences():
     train, test = split("sst2")
     model, texts = ogive.fit(train, "label"), test["text"]
-    yield predictions("SST-2", model, fasttext_fit(train)[1], texts * 10)
+    seconds, peer = fasttext_fit(train)
+    tuned = best_time(lambda: ogive.fit(train, "label"))
+    yield Result("SST-2, strings to model, penalty tuned", 1, tuned, {"fastText": seconds})
+    yield predictions("SST-2 model, MR's sentences", model, peer, data.texts("mr.tsv")[0])
     each = best_time(lambda: [model.predict([text]) for text in texts]) / len(texts)
     yield Result("one sentence", 1, each, {"the limit": 100e-6})
 

@@ -57,7 +57,10 @@ def test_censuses_of_batches_merge_to_the_whole():
         census = pickle.loads(pickle.dumps(census))
         census.merge(pickle.loads(pickle.dumps(Census.of(analyzer, batch))))
     whole, _ = count_and_learn([analyzer], texts, min_df=2)
-    merged, expected = dict(census.vocabulary(min_df=2).arrays()), dict(whole.parts[0].arrays())
+    merged, expected = (
+        dict(census.vocabulary(census.choose(2)).arrays()),
+        dict(whole.parts[0].arrays()),
+    )
     assert same(merged.values(), expected.values())
 
 

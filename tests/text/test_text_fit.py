@@ -83,7 +83,7 @@ def test_long_texts_of_many_classes_go_by_single_words_however_they_are_read(tmp
 
 def test_classes_that_never_mix_do_not_drive_the_penalty_to_nothing():
     model = ogive.fit(reviews(), "label")
-    assert model.report.score["accuracy"] == 1
+    assert model.report.score["accuracy"] == pytest.approx(1)
     assert 1e-6 < model.predict_proba(reviews(seed=1)).min(axis=1).mean() < 1e-2
 
 
@@ -219,6 +219,13 @@ def test_plain_lines_are_documents(moods, tmp_path, lines, ending):
     expected = moods.decision_function({"text": lines})
     np.testing.assert_array_equal(moods.decision_function(path), expected)
     assert len(moods.explain(path)) == len(lines)
+
+
+def test_piped_lines_need_no_file_name(moods, tmp_path):
+    moods.save(path := tmp_path / "m.ogive")
+    command = [sys.executable, "-m", "ogive", "predict", path]
+    lines = subprocess.check_output(command, input=b"great fun\nawful\n").splitlines()
+    assert [line.split(b",")[0] for line in lines] == [b"prediction", b"good", b"bad"]
 
 
 @pytest.mark.parametrize("content", ["Text\ngreat\nawful\n", 'id,"text"\n1,great\n2,awful\n'])

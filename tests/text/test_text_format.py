@@ -10,6 +10,7 @@ import pytest
 
 from ogive.encode.text import Analyzer, TextEncoder, count_and_learn
 from ogive.encode.text.unicode import tables
+from ogive.encode.text.vocabulary import Buckets
 from ogive.errors import InputError
 
 
@@ -50,7 +51,7 @@ def test_unicode_tables():
     ],
 )
 def test_hashes(unit, text, columns):
-    encoder = TextEncoder.hashing([Analyzer(unit, (1, 2))], 1 << 20)
+    encoder = TextEncoder([Buckets(Analyzer(unit, (1, 2)), 1 << 20)])
     assert encoder.count([text]).indices.tolist() == columns
 
 

@@ -14,6 +14,7 @@ import text_reference as reference
 from ogive.encode.text import Analyzer, TextEncoder, Weighting, count_and_learn
 from ogive.encode.text.documents import Utf8
 from ogive.encode.text.unicode import normalise
+from ogive.encode.text.vocabulary import Buckets
 
 # Unicode promises that normalising and folding a character never change once it is assigned.
 # Other properties may, so a Python with newer tables draws from the oldest characters only.
@@ -68,7 +69,7 @@ def test_counts_match_the_reference(analyzer):
     assert reference.named(encoder, encoder.count(test)) == expected
     assert reference.named(encoder, encoder.count(test[:40])) == expected[:40]
     for buckets in 3, 1 << 20:
-        hashed = TextEncoder.hashing([analyzer], buckets).count(test, sort=True)
+        hashed = TextEncoder([Buckets(analyzer, buckets)]).count(test, sort=True)
         assert hashed.tocsr().has_canonical_format
         assert hashed.tocsr().sum(axis=1).A1.tolist() == [row.total() for row in everything]
     values = Weighting("sublinear", np.ones(encoder.width), encoder.part_ends).apply(counts)

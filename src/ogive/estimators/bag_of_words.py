@@ -11,16 +11,10 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from sklearn.utils.validation import check_is_fitted
 
 from ogive.core.parallel import threads
-from ogive.encode.text import (
-    Analyzer,
-    ColumnStatistics,
-    Rows,
-    TextEncoder,
-    Weighting,
-    count_and_learn,
-)
+from ogive.encode.text import Analyzer, Rows, TextEncoder, count_and_learn
 from ogive.encode.text.documents import is_missing, listed
-from ogive.encode.text.weighting import Term
+from ogive.encode.text.vocabulary import Buckets
+from ogive.encode.text.weighting import ColumnStatistics, Term, Weighting
 from ogive.errors import InputError, OgiveWarning
 
 _TERMS: dict[str, Term] = {"count": "count", "binary": "binary", "tfidf": "count", "nb": "binary"}
@@ -111,7 +105,7 @@ class BagOfWords(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
                 encoder, counts = self._learn(analyzers, documents)
             else:
                 if self.hash_buckets is not None:
-                    encoder = TextEncoder.hashing(analyzers, self.hash_buckets)
+                    encoder = TextEncoder([Buckets(own, self.hash_buckets) for own in analyzers])
                 else:
                     encoder, order = TextEncoder.of_terms(analyzers, self._terms())
                 counts = encoder.count(documents, sort=True)

@@ -29,36 +29,32 @@ def text_columns(model: "Model") -> Iterator[tuple[Text, np.ndarray]]:
             yield column, model.coef[slots[0] : slots[-1] + 1]
 
 
-def top_word_columns(model: "Model", top: int) -> dict[str, np.ndarray]:
-    """For each class, the word n-grams whose presence does most to raise its score."""
-    if not any(text_columns(model)) or top < 1:
+def _top_words(model: "Model", top: int) -> Iterator[tuple[str, str, list[str], list[float]]]:
+    """For each column and class, the word n-grams whose presence does most to raise its score."""
+    if not model.encoder.has_text or top < 1:
         raise InputError("top words need a model with a text column, and a number from 1 up")
     sides = ["lower", "higher"] if model.classes is None else model.target.names
-    slots, rows = dict(zip(model.encoder.names, model.encoder.slots, strict=True)), []
     for column, coef in text_columns(model):
         words = column.counter.part_ends[0] or column.counter.width
-        spreads = model.spreads[slots[column.name][:words]]
+        spreads = model.spreads[model.encoder.slots[model.encoder.names.index(column.name)][:words]]
         for place, side in enumerate(sides):
             own = coef[:words, place] if len(sides) > 2 else coef[:words, 0] * (2 * place - 1)
             effects = own * spreads
             best = np.flatnonzero(effects > 0)
             best = best[np.argsort(-effects[best], stable=True)[:top]]
-            found = zip(column.terms(best), effects[best].tolist(), strict=True)
-            rows += [(column.name, side, word, effect) for word, effect in found]
-    cells = np.array(rows, object).reshape(-1, 4).T
-    return dict(zip(("column", "class", "word"), cells, strict=False)) | {
-        "effect": cells[3].astype(float)
-    }
+            yield column.name, side, column.terms(best), effects[best].tolist()
+
+
+def top_word_columns(model: "Model", top: int) -> dict[str, np.ndarray]:
+    found = _top_words(model, top)
+    rows = [(name, side, *pair) for name, side, *own in found for pair in zip(*own, strict=True)]
+    names, sides, words, effects = np.array(rows, object).reshape(-1, 4).T
+    return {"column": names, "class": sides, "word": words, "effect": effects.astype(float)}
 
 
 def top_word_rows(model: "Model", top: int) -> list[list[str]]:
-    """The same with a row for each class, to print. Empty if the model has no text."""
-    if not any(text_columns(model)):
-        return []
-    lists: dict[tuple[str, str], list[str]] = {}
-    for name, side, word, _ in zip(*top_word_columns(model, top).values(), strict=True):
-        lists.setdefault((name, side), []).append(word)
-    return [["column", "class", "top words"], *([*key, " | ".join(w)] for key, w in lists.items())]
+    rows = [[name, side, " | ".join(words)] for name, side, words, _ in _top_words(model, top)]
+    return [["column", "class", "top words"], *rows]
 
 
 def word_parts(

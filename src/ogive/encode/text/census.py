@@ -1,7 +1,6 @@
 """Learning a vocabulary: every n-gram and its number of documents, merged across batches."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ class Census:
     @classmethod
     def of(cls, analyzer: Analyzer, documents: Any, repeats: np.ndarray | None = None) -> "Census":
         """The census of a batch, with each document counted once or `repeats` times."""
-        return _take(analyzer, blocks(documents, tokenised=analyzer.unit == "given"), repeats)[0]
+        return _take(analyzer, blocks(documents), repeats)[0]
 
     def __add__(self, other: "Census") -> "Census":
         """`merge`, for scans. It works in place: a copy for each batch would be quadratic."""
@@ -52,11 +51,9 @@ class Census:
     def thin(self, most: int, share: float = 1, min_df: float = 1) -> bool:
         """If more than `most` n-grams are in `min_df` rows, keep that `share` of `most`: the
         commonest. Returns whether it did."""
-        if sum(own.size for own in self.frequencies) <= most or (
-            sum(np.count_nonzero(own >= min_df) for own in self.frequencies) <= most
-        ):
+        if sum(np.count_nonzero(own >= min_df) for own in self.frequencies) <= most:
             return False
-        chosen = self._choose(min_df, np.inf, int(share * most))
+        chosen = self.choose(min_df, np.inf, int(share * most))
         self.ngrams = self.ngrams.subset(chosen)
         self.frequencies = [
             np.pad(own[ids], (0, table.size - ids.size))
@@ -64,25 +61,19 @@ class Census:
         ]
         return True
 
-    def vocabulary(
-        self, min_df: float = 1, max_df: float = np.inf, max_features: int | None = None
-    ) -> Vocabulary:
-        """The n-grams found in `min_df` to `max_df` documents, or the commonest of them."""
-        return self._vocabulary(self._choose(min_df, max_df, max_features))
-
-    def _vocabulary(self, chosen: list[np.ndarray]) -> Vocabulary:
+    def vocabulary(self, chosen: list[np.ndarray]) -> Vocabulary:
         return Vocabulary(self.analyzer, self.ngrams.subset(chosen), [ids.size for ids in chosen])
 
-    def _choose(self, min_df: float, max_df: float, max_features: int | None) -> list[np.ndarray]:
+    def choose(self, min_df: float, max_df: float = np.inf, most: int | None = None) -> list[Any]:
         """The ids to keep at each level, common ones first so that their weights share a cache."""
         frequencies = np.concatenate(self.frequencies)
         keep = (frequencies >= max(min_df, 1)) & (frequencies <= max_df)
-        if max_features is not None and np.count_nonzero(keep) > max_features:
-            cut = np.sort(frequencies[keep])[-max_features]
+        if most is not None and np.count_nonzero(keep) > most:
+            cut = np.sort(frequencies[keep])[-most]
             tied = np.flatnonzero(keep & (frequencies == cut))
             keep &= frequencies > cut
             order = np.argsort(np.concatenate(self.ngrams.signatures())[tied])
-            keep[tied[order[: max_features - np.count_nonzero(keep)]]] = True
+            keep[tied[order[: most - np.count_nonzero(keep)]]] = True
         rarity = ~(np.minimum(frequencies, 255).astype(np.uint8) * keep)  # bytes sort in one pass
         levels = np.split(rarity, np.cumsum([level.size for level in self.frequencies[:-1]]))
         return [np.argsort(own, kind="stable")[: np.count_nonzero(own < 255)] for own in levels]
@@ -136,23 +127,20 @@ def _learn_part(
     analyzer: Analyzer, pieces: Sequence[Block], repeats: np.ndarray | None, *limits: Any
 ) -> tuple[Vocabulary, list[Rows]]:
     census, counts, maps = _take(analyzer, pieces, repeats)
-    chosen = census._choose(*limits)
+    chosen = census.choose(*limits)
     firsts = np.cumsum([0, *map(len, chosen)]).tolist()
     sizes = [table.size for table in census.ngrams.levels]
     columns = list(map(positions, chosen, sizes, firsts))
 
-    def final_columns(run: list[Any]) -> np.ndarray:
+    def renumbered(run: int) -> list[Rows]:
         final = np.empty((max(sizes), len(sizes)), np.int32)
-        for level, ids in enumerate(run):
+        for level, ids in enumerate(maps[run]):
             own = columns[level][ids]
             final[: own.size, level] = own
-        return final.ravel()
+        return [rows.renumbered(final.ravel(), firsts[-1]) for rows in counts[run]]
 
-    tasks: list[Callable[[], Any]] = [partial(census._vocabulary, chosen)]  # beside the rest
-    for run, final in zip(counts, map_ordered(final_columns, maps), strict=True):
-        tasks += [partial(rows.renumbered, final, firsts[-1]) for rows in run]
-    vocabulary, *renumbered = map_ordered(lambda task: task(), tasks)
-    return vocabulary, renumbered
+    runs = map_ordered(renumbered, range(len(counts)))
+    return census.vocabulary(chosen), [rows for run in runs for rows in run]
 
 
 def count_and_learn(

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -55,7 +54,7 @@ class Text(Column):
         if pa.types.is_nested(cells.type):
             raise InputError(f"{self.name!r} is read as text, but has cells of type {cells.type}")
         try:
-            return cells if arrow.is_text(cells) else cells.cast(pa.large_string())
+            return cells.cast(pa.large_string())
         except pa.ArrowException as error:
             raise InputError(f"{self.name!r} cannot be read as text: {error}") from None
 
@@ -68,29 +67,24 @@ class Text(Column):
         values, places = arrow.factorize(arrow.take(cells, short))
         gaps = np.zeros(len(cells), np.uint8)
         gaps[short] = np.array([str(value).lower() in _GAPS for value in values])[places]
-        if not gaps.any():
-            return cells
-        return pc.if_else(
-            arrow.from_numpy(gaps).cast(pa.bool_()), pa.nulls(1, cells.type)[0], cells
-        )
+        is_gap, nothing = arrow.from_numpy(gaps).cast(pa.bool_()), arrow.from_strings([""])[0]
+        return pc.if_else(is_gap, nothing, cells) if gaps.any() else cells
 
     def scan(self, values: arrow.Array, weights: np.ndarray | None) -> list[Any]:
-        times = None if weights is None else repeats(weights, len(values))
-        censuses = [Census.of(analyzer, values, times) for analyzer in self.recipe.analyzers]
-        return [repeats(weights, len(values)).sum(), *censuses]
+        times = repeats(weights, len(values))
+        return [times.sum(), *(Census.of(own, values, times) for own in self.recipe.analyzers)]
 
     def freeze(self, scan: list[Any]) -> Column:
         recipe = self.recipe.for_rows(scan[0])
-        return self._with(recipe, TextEncoder([c.vocabulary(recipe.min_df) for c in scan[1:]]))
+        parts = [census.vocabulary(census.choose(recipe.min_df)) for census in scan[1:]]
+        return self._with(recipe, TextEncoder(parts))
 
     def learn(self, values: arrow.Array, weights: np.ndarray | None) -> tuple[Column, Block]:
         times = repeats(weights, len(values))
         recipe = self.recipe.for_rows(times.sum())
         give_back_after(values.nbytes)  # what reading them took
-        counter, counts = count_and_learn(
-            recipe.analyzers, values, min_df=recipe.min_df or 1,
-            repeats=None if weights is None else times,
-        )  # fmt: skip
+        least = recipe.min_df or 1
+        counter, counts = count_and_learn(recipe.analyzers, values, min_df=least, repeats=times)
         return self._with(recipe, counter), Block(sparse=counts)
 
     def _with(self, recipe: Recipe, counter: TextEncoder) -> Column:
@@ -110,7 +104,8 @@ class Text(Column):
             return ColumnStatistics.of(counts, weights=times)
         if target.loss == "softmax":
             return ColumnStatistics.of(counts, truth, len(target.names), times)
-        return ColumnStatistics.of_shares(counts, truth, times)
+        first = ColumnStatistics.of(counts, 0, 2, times * (1 - truth))
+        return first + ColumnStatistics.of(counts, 1, 2, times * truth)
 
     def weighted(self, statistics: ColumnStatistics, target: Target) -> Self:
         """A part's factors matter only in proportion. They are sized to give a usual row its
@@ -126,23 +121,15 @@ class Text(Column):
         """With the n-grams in a mask."""
         return replace(self, counter=self.counter.only(kept), factors=self.factors[kept])
 
-    def _weighting(self, factors: np.ndarray, ends: Any) -> Weighting:
-        term = TERMS[str(self.recipe.weighting)]
-        return Weighting(term, factors, ends, self.recipe.text_scale or 1)
-
     @cached_property
     def weighting(self) -> Weighting:
-        return self._weighting(self.factors, self.counter.part_ends)
-
-    @cached_property
-    def _parts(self) -> list[tuple[int, Weighting]]:
-        """The first column of the words and of the characters, and the weighting of each alone."""
-        spans = pairwise([0, *self.counter.part_ends.tolist()])
-        return [(a, self._weighting(self.factors[a:b], [b - a])) for a, b in spans]
+        term, length = TERMS[str(self.recipe.weighting)], self.recipe.text_scale or 1
+        return Weighting(term, self.factors, self.counter.part_ends, length)
 
     def _weighted_parts(self, block: Any) -> Iterator[tuple[int, Rows]]:
-        for (first, own), counts in zip(self._parts, self.counter.count_block(block), strict=True):
-            yield first, own.apply(counts)
+        """The words and then the characters, each with its first column."""
+        for first, counts in zip(self.counter.firsts, self.counter.count_block(block), strict=True):
+            yield first, self.weighting.apply(counts, part_from=first)
 
     def encode(self, values: arrow.Array) -> Block:
         return Block(sparse=self.weighting.apply(self.counter.count(values)))

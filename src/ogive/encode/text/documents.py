@@ -74,28 +74,21 @@ def blocks(documents: Any, *, tokenised: bool = False) -> list[Block]:
 def _arrow_blocks(column: Any) -> list[Block]:
     import pyarrow as pa
 
+    from ogive.read.arrow import from_strings
+
     result: list[Block] = []
     for chunk in filter(len, column.chunks):
         if pa.types.is_dictionary(chunk.type):
             chunk = chunk.dictionary.cast(pa.large_string()).take(chunk.indices)
-        if chunk.type == pa.string_view():
-            chunk = chunk.cast(pa.large_string())
-        data, bounds = _in_place(chunk, np.int32 if chunk.type == pa.string() else np.int64)
+        chunk = chunk.cast(pa.large_string())
+        if chunk.null_count:  # a null may still have text under it
+            chunk = chunk.fill_null(from_strings([""])[0])
+        _, offsets, buffer = chunk.buffers()
+        data = frozen(np.frombuffer(buffer or b"", np.uint8))
+        bounds = np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset).copy()
         ends = bounds[1:] - bounds[0] + ROW_BYTES * np.arange(1, bounds.size)
         result += [Utf8(data, bounds[first : last + 1]) for first, last in cuts(ends, BLOCK_BYTES)]
     return result or [[]]
-
-
-def _in_place(chunk: Any, offset_type: type) -> Utf8:
-    validity, offsets, data = chunk.buffers()
-    first, last = chunk.offset, chunk.offset + len(chunk)
-    bounds = np.frombuffer(offsets, offset_type, last + 1)[first:].astype(np.int64)
-    if chunk.null_count:
-        bits = np.frombuffer(validity, np.uint8)[first // 8 : last // 8 + 1]
-        valid = np.unpackbits(bits, bitorder="little")[first % 8 :][: len(chunk)]
-        if np.diff(bounds)[valid == 0].any():  # a null may still have text under it
-            return _in_place(chunk.fill_null(""), offset_type)
-    return Utf8(frozen(np.frombuffer(data or b"", np.uint8)), bounds)
 
 
 def is_missing(value: Any) -> bool:

@@ -25,13 +25,8 @@ class TextEncoder:
     def __init__(self, parts: Sequence[Vocabulary | Buckets]) -> None:
         self.parts = tuple(parts)
         self.part_ends = np.cumsum([part.width for part in parts])
-        self.width = int(self.part_ends[-1])
+        self.firsts, self.width = [0, *self.part_ends[:-1].tolist()], int(self.part_ends[-1])
         self._layouts, self._tally = [part.layout for part in parts], Tally()
-
-    @classmethod
-    def hashing(cls, analyzers: Sequence[Analyzer], buckets: int) -> "TextEncoder":
-        """An encoder that needs no fitting, with `buckets` columns for each analyzer."""
-        return cls([Buckets(analyzer, buckets) for analyzer in analyzers])
 
     @classmethod
     def of_terms(
@@ -86,9 +81,9 @@ class TextEncoder:
         """The readable names of the given columns, or of all."""
         columns = np.arange(self.width) if columns is None else np.asarray(columns, np.int64)
         names = np.empty(columns.size, object)
-        for part, end in zip(self.parts, self.part_ends, strict=True):
-            here = (columns >= end - part.width) & (columns < end)
-            found = part.names(columns[here] - (end - part.width))
+        for part, first in zip(self.parts, self.firsts, strict=True):
+            here = (columns >= first) & (columns < first + part.width)
+            found = part.names(columns[here] - first)
             marked = part.analyzer.by_character and len(self.parts) > 1
             names[here] = CHARACTER_PREFIX + found if marked else found
         return names
@@ -96,13 +91,13 @@ class TextEncoder:
     def locate(self, block: Block) -> list[np.ndarray]:
         """Each occurrence of a feature: its row, its column, and its span of normalised bytes."""
         found = []
-        for part, layout, end in zip(self.parts, self._layouts, self.part_ends, strict=True):
+        for part, layout, first in zip(self.parts, self._layouts, self.firsts, strict=True):
             tokens = part.analyzer.tokens(block)
             require_bytes(_LOCATING_BYTES * tokens.starts.size, "explaining one document")
             rows = tokens.rows()
             for level, ids in enumerate(part.ids(tokens)):
                 at = np.flatnonzero((ids >= 0) & (ids < layout[1, level]))
-                columns = ids[at] + layout[0, level] + (end - part.width)
+                columns = ids[at] + layout[0, level] + first
                 found.append((rows[at], columns, tokens.starts[at], tokens.ends[at + level]))
         return [np.concatenate(field) for field in zip(*found, strict=True)]
 
@@ -126,9 +121,6 @@ class TextEncoder:
             raise InputError("this model reads text by the rules of a newer ogive: upgrade ogive")
         parts = []
         for number, fields in enumerate(settings["analyzers"]):
-            analyzer, prefix = Analyzer(**fields), f"{number}."
-            own = {
-                key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)
-            }
-            parts.append(Vocabulary.restore(analyzer, own))
+            own = {key.removeprefix(f"{number}."): array for key, array in arrays.items()}
+            parts.append(Vocabulary.restore(Analyzer(**fields), own))
         return cls(parts)

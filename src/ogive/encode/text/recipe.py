@@ -46,9 +46,7 @@ class Recipe:
     def __post_init__(self) -> None:
         for name in ("ngrams", "char_ngrams"):
             size = getattr(self, name)
-            if size is not None and not (
-                isinstance(size, Integral) and 0 <= int(size) <= MAX_NGRAM
-            ):
+            if not (size is None or (isinstance(size, Integral) and size in range(MAX_NGRAM + 1))):
                 raise InputError(f"{name} is a whole number from 0 to {MAX_NGRAM}, not {size!r}")
         if self.ngrams == 0 == self.char_ngrams:
             raise InputError("ngrams and char_ngrams are both 0, which leaves text no features")
@@ -113,12 +111,10 @@ class Recipe:
         return factors
 
     def describe(self) -> str:
-        kinds = [
-            f"{'characters' if analyzer.by_character else 'words'} {low}"
-            + f"-{high}" * (high > low)
-            for analyzer in self.analyzers
-            for low, high in [analyzer.ngram_range]
-        ]
+        kinds = []
+        for analyzer in self.analyzers:
+            sizes = "-".join(map(str, sorted(set(analyzer.ngram_range))))
+            kinds.append(f"{'characters' if analyzer.by_character else 'words'} {sizes}")
         scale = f", scale {self.text_scale or 1:g}" * (self.text_scale not in (None, 1))
         rare = f", min_df {self.min_df or 1:g}" * (self.min_df not in (None, 1))
         return f"{', '.join(kinds)}; {self.weighting}{rare}{scale}"

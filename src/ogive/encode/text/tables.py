@@ -74,14 +74,11 @@ class _Table:
     def _find(self, kernel: Callable[..., Any], ids: np.ndarray, grow: bool, *inputs: Any) -> None:
         done, scratch = 0, np.empty(2 * kernels.BATCH, np.int64)
         while True:
-            state = *self._storage(), ids, self.index(), self._keys, scratch
+            state = ids, self.index(), self._keys, scratch
             self.size, done = kernel(*inputs, *state, self.size, done, grow)
             if done == ids.size:
                 return
             self._make_room()
-
-    def _storage(self) -> tuple[np.ndarray, ...]:
-        return ()
 
 
 class PairTable(_Table):
@@ -106,7 +103,6 @@ class TokenTable(_Table):
         self._offsets = np.append(0, np.cumsum(lengths, dtype=np.int64))
         self.size = len(lengths)
         super().__init__(self.tokens().fingerprints())
-        self._offsets = _extended(self._offsets, self.size + 1, self._keys.size + 1)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return TokenTable, self.arrays()
@@ -134,20 +130,17 @@ class TokenTable(_Table):
         """Each token's id, or -1 for one that is empty or not here."""
         ids = np.empty(tokens.starts.size, np.int32) if ids is None else ids
         if grow:
-            self._reserve(tokens.text.size)
-        self._find(kernels.find_tokens, ids, grow, *tokens[:3], tokens.fingerprints())
+            self._reserve(tokens.text.size, ids.size)
+        inputs = *tokens[:3], tokens.fingerprints(), self._store, self._offsets
+        self._find(kernels.find_tokens, ids, grow, *inputs)
         return ids
 
-    def _reserve(self, extra: int) -> None:
+    def _reserve(self, extra: int, count: int) -> None:
+        """Make room for the bytes and the offsets of so many more tokens."""
         used = int(self._offsets[self.size])
         if used + extra >= 1 << 31:
             raise TooLargeError("the distinct tokens take over 2 GiB: use hashing")
         if used + extra + PADDING > self._store.size:
             self._store = _extended(self._store, used, 2 * used + extra + PADDING)
-
-    def _make_room(self) -> None:
-        super()._make_room()
-        self._offsets = _extended(self._offsets, self.size + 1, self._keys.size + 1)
-
-    def _storage(self) -> tuple[np.ndarray, ...]:
-        return self._store, self._offsets
+        if self.size + count >= self._offsets.size:
+            self._offsets = _extended(self._offsets, self.size + 1, 2 * self.size + count + 1)

@@ -56,9 +56,9 @@ def normalise(source: Utf8, lowercase: bool) -> Text:
         room *= 4  # rare: one character can stand for up to 18
 
 
-def origins(document: str, lowercase: bool = True) -> tuple[np.ndarray, np.ndarray]:
+def origins(document: str) -> tuple[np.ndarray, np.ndarray]:
     """For each byte of the normalised document, the range of characters that it came from."""
-    _, traits, mapping, pool, _ = tables(lowercase)
+    _, traits, mapping, pool, _ = tables(True)
     source = Utf8.of([document]).data
     points = np.frombuffer(document.encode("utf-32-le", "surrogatepass"), "<u4")
     entries = mapping[points]
@@ -67,6 +67,6 @@ def origins(document: str, lowercase: bool = True) -> tuple[np.ndarray, np.ndarr
     free = (traits[firsts] & kernels.JOINS == 0) & ((entries == 0) | (pool[entries] > 0))
     edges = np.union1d(np.flatnonzero(free), [0, len(document)])
     bytes_at = np.append(np.flatnonzero(source & 0xC0 != 0x80), source.size)
-    sizes = np.diff(normalise(Utf8(source, bytes_at[edges]), lowercase).bounds) - 2
+    sizes = np.diff(normalise(Utf8(source, bytes_at[edges]), True).bounds) - 2
     starts, ends = np.repeat(edges[:-1], sizes), np.repeat(edges[1:], sizes)
     return np.r_[0, starts, len(document)], np.r_[0, ends, len(document)]

@@ -31,12 +31,11 @@ class ColumnStatistics:
 
     @classmethod
     def of(
-        cls, counts: Rows, labels: Any = None, classes: int = 1, weights: Any = None
+        cls, counts: Rows, labels: Any = 0, classes: int = 1, weights: Any = None
     ) -> "ColumnStatistics":
-        """`labels` are codes under `classes`. A weight of 0 leaves a row out, as for a fold."""
-        labels = np.zeros(counts.height, np.int64) if labels is None else np.asarray(labels)
+        """`labels` are codes under `classes`, or one for all. A weight of 0 leaves a row out."""
         weights = frozen(np.ones(counts.height) if weights is None else weights, np.float64)
-        if not labels.shape == weights.shape == (counts.height,):
+        if weights.shape != (counts.height,) or np.shape(labels) not in ((), weights.shape):
             raise InputError(f"{counts.height} documents need as many labels and weights")
         frequencies = np.zeros((classes, counts.width))
 
@@ -46,14 +45,6 @@ class ColumnStatistics:
             return weights[rows].sum()
 
         return cls(np.array(map_ordered(add, range(classes))), frequencies)
-
-    @classmethod
-    def of_shares(cls, counts: Rows, shares: np.ndarray, weights: np.ndarray) -> "ColumnStatistics":
-        """Of two classes, where each row belongs to the second by a share from 0 to 1."""
-        sides = map_ordered(
-            lambda w: cls.of(counts, weights=w), [weights * (1 - shares), weights * shares]
-        )
-        return cls(np.hstack([s.totals for s in sides]), np.vstack([s.frequencies for s in sides]))
 
     def __add__(self, other: "ColumnStatistics") -> "ColumnStatistics":
         return ColumnStatistics(self.totals + other.totals, self.frequencies + other.frequencies)
@@ -103,18 +94,19 @@ class Weighting:
     ) -> None:
         self.term, self.length = term, float(length)
         self.scales, self.part_ends = frozen(scales, np.float64), frozen(part_ends, np.int64)
-        self._rules = _TERMS[term], self.scales, self.part_ends, self.length, _LOGS
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Weighting, (self.term, self.scales, self.part_ends, self.length)
 
-    def apply(self, counts: Rows, dtype: Any = np.float32) -> Rows:
-        """Rows that share the structure of `counts`."""
+    def apply(self, counts: Rows, dtype: Any = np.float32, part_from: int | None = None) -> Rows:
+        """Rows that share the structure of `counts`, which may be one part, from that column on."""
         indptr, indices, data, width = counts
-        if self.scales.size not in (0, width):
+        scales, ends, values = self.scales, self.part_ends, np.empty(data.size, dtype)
+        if part_from is not None:
+            scales, ends = scales[part_from : part_from + width], ends[:1]
+        if self.scales.size and scales.size != width:
             raise InputError("the weighting was made for counts of another shape")
-        values = np.empty(data.size, dtype)
-        rest = indices, data, values, *self._rules
+        rest = indices, data, values, _TERMS[self.term], scales, ends, self.length, _LOGS
         if data.size <= TASK_ENTRIES:
             kernels.weigh(indptr, *rest)
         else:
