@@ -133,3 +133,8 @@ def test_a_failed_fit_leaves_the_earlier_model():
     with pytest.raises(InputError):
         model.fit(spoiled(X, (0, 0), np.nan)[:, :2], np.arange(20) % 3)
     np.testing.assert_array_equal(model.predict_proba(X), before)
+
+
+def test_ids_given_as_classes_are_refused():
+    with pytest.raises(InputError, match="40,000 classes, and the limit is 30,000"):
+        LogisticRegression().fit(np.ones((40_000, 1)), np.arange(40_000))

@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn import linear_model
+from sklearn.feature_selection import SelectFromModel
 from sklearn.metrics import accuracy_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -174,3 +175,10 @@ def test_score_is_scikit_learns_accuracy(names):
         model = LogisticRegression().fit(X[seen], y[seen])
         expected = accuracy_score(y, model.predict(X), sample_weight=weights)
         assert model.score(X, y, weights) == pytest.approx(expected)
+
+
+def test_select_from_model_keeps_what_a_lasso_keeps():
+    X, _ = oracle.sample()
+    y = X @ [9, 1, 0, 0.5, 0]
+    kept = SelectFromModel(LinearRegression(0.05, l1_ratio=1)).fit(X, y).get_support()
+    assert kept.tolist() == [True, True, False, True, False]

@@ -11,6 +11,8 @@ from ogive.core.validate import as_rows, check_finite, check_length, check_numbe
 from ogive.errors import InputError
 from ogive.kernels.jit import frozen
 
+MAX_CLASSES = 30_000
+
 
 class ClassTargets(NamedTuple):
     classes: np.ndarray
@@ -38,6 +40,11 @@ def class_targets(
         classes, codes = encode_labels(labels)
         if classes.dtype.kind == "f" and (classes != np.round(classes)).any():
             classes, targets = np.arange(2), _probabilities(labels)
+        elif len(classes) > MAX_CLASSES:
+            raise InputError(
+                f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
+                "If they are amounts, fit a linear regression"
+            )
         elif known is not None:
             places = _places_among(known, classes)
             classes, targets = known, places[codes.astype(np.intp)].reshape(-1, 1)

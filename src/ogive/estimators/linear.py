@@ -35,6 +35,11 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
         block = self._block(design, loss, targets, weights, offset)
         return block, loss, learned
 
+    @property
+    def penalty(self) -> str:
+        """scikit-learn's SelectFromModel asks, and keeps every nonzero coefficient of a lasso."""
+        return "l1" if self.l1_ratio == 1 else "elasticnet" if self.l1_ratio else "l2"
+
     def _shaped_like(self, y: Any) -> Self:
         if len(self.coef_) == 1 and (y if is_dask(y) else np.asarray(on_host(y))).ndim == 1:
             self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]

@@ -10,6 +10,7 @@ import numpy as np
 
 from ogive.core.block import Block, Census
 from ogive.core.loss import Loss, log_probabilities
+from ogive.core.memory import require_bytes
 from ogive.errors import InputError
 from ogive.sources.base import Source
 
@@ -55,6 +56,8 @@ class Objective:
         self.n_columns, self.n_dense = source.n_columns, source.n_dense
         self.shape = (self.n_columns + intercept, loss.n_outputs)
         self.size = self.shape[0] * self.shape[1]
+        self.name = f"a model of {self.n_columns:,} columns by {loss.n_outputs:,} outputs"
+        require_bytes(8 * (self.size + 3 * self.n_columns), self.name)
         self.passes = 0.0
         self.census = Census(*source.survey(methodcaller("census", loss)))
         self.centre = np.zeros(self.n_dense)

@@ -134,7 +134,6 @@ def solve(
     if name != "auto" and name not in SOLVERS:
         raise InputError(f"solver must be 'auto' or one of {list(SOLVERS)}, not {name!r}")
     size = objective.n_columns * objective.shape[1]
-    require_bytes(8 * size, _describe(objective))
     trace = Trace(settings, settings.allowed_error(size), promised_error(size))
     with serial_blas:
         as_given = name == "gd" or (settings.method and not settings.method.scale)
@@ -147,7 +146,7 @@ def solve(
             raise InputError(f"solver={name!r} takes no L1 penalty; 'auto' serves every problem")
         if not solver.serves(narrow):
             raise InputError(f"solver={name!r} needs {solver.needs}; 'auto' serves every problem")
-        require_bytes(8 * (size + solver.vectors * narrow.size), _describe(objective))
+        require_bytes(8 * (size + solver.vectors * narrow.size), objective.name)
         theta = None if start is None else narrow.parameters(*start)
         is_free = name == "auto" and settings.max_iter is None
         if is_free and is_wide(objective) and not isinstance(narrow.basis, RowSpace):
@@ -172,10 +171,6 @@ def _run_wide(objective: Objective, narrow: Objective, theta: Start, trace: Trac
 def warn_unless_converged(report: Report) -> None:
     if not report.converged:
         warnings.warn(f"The fit did not converge: {report.message}.", ConvergenceWarning, 3)
-
-
-def _describe(objective: Objective) -> str:
-    return f"a model of {objective.n_columns:,} columns by {objective.shape[1]:,} outputs"
 
 
 def _choice(objective: Objective, warm: bool) -> str:
