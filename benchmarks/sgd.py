@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +96,32 @@ def sparse_counts():
     documents, y = data.texts("imdb.train.tsv.gz")
     X = ogive.BagOfWords(ngram_range=(1, 1)).fit_transform(documents)
     return to_half_a_percent("SGD to 0.5%, IMDB word counts, C=0.1", X, y, 0.1)
+
+
+@row("sgd-chunks")
+def chunks():
+    """One pass of `partial_fit`, at defaults on both sides."""
+    problems = {
+        "100k x 20": (*data.classification(100_000, 20), 5000),
+        "sentence bigrams": (*data.tfidf("mr.tsv"), 500),
+    }
+    for name, (X, y, size) in problems.items():
+        order = np.random.default_rng(data.SEED).permutation(len(y))
+        parts = [(X[rows], y[rows]) for rows in np.array_split(order, len(y) // size)]
+
+        def stream(make, parts=parts, classes=np.unique(y)):  # noqa: B008
+            model = make()
+            for part in parts:
+                model.partial_fit(*part, classes=classes)
+            return model
+
+        makers = ogive.LogisticRegression, partial(SGDClassifier, "log_loss", alpha=1 / len(y))
+        gaps = [log_objective(stream(make), X, y, 1.0) for make in makers]
+        gaps = np.array(gaps) / ogive.LogisticRegression().fit(X, y).report_.objective - 1
+        ours, theirs = (best_time(partial(stream, make), 0.3) for make in makers)
+        note = f"{gaps[0]:.2%} over the optimum, against {gaps[1]:.2%}"
+        work = f"`partial_fit`, {name}, {size:,} rows a chunk"
+        yield Result(work, 1, ours, {"SGDClassifier": theirs}, note=note)
 
 
 def vowpal_wabbit(train, test):

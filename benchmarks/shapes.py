@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import random as sparse_random
 from sklearn import datasets, linear_model
 from sklearn.preprocessing import OneHotEncoder
 
@@ -29,6 +30,14 @@ def dense():
     yield logistic("1% positives, 500k x 30", 2, X, rare, NEWTON)
     X, y = data.classification(20_000, 100, signal=15)
     yield logistic("nearly separable, C=1000, 20k x 100", 2, X, y, NEWTON, C=1000)
+    X, y = data.classification(20_000, 1000, correlation=0)
+    yield logistic("independent columns, 20k x 1,000", 2, X, y, ITERATIVE)
+    X, y = data.classification(100_000, 20)
+    frame = pd.DataFrame(X).astype({0: int, 1: "float32"}).assign(flag=X[:, 2] > 0)
+    frame = frame.rename(columns=str)
+    peers = {f"scikit-learn {name}": scikit(frame, y, name) for name in NEWTON}
+    work = "a frame of mixed types, 100k x 21"
+    yield logistic(work, 2, frame, y, peers, matrix=frame.to_numpy(float))
 
 
 @row("shape-wide")
@@ -43,6 +52,8 @@ def classes():
     for name in ("iris", "digits"):
         X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
         yield logistic(name, 2, X, y, NEWTON | ITERATIVE)
+    X, y = data.classification(500, 1000, 5)
+    yield logistic("5 classes, 500 x 1,000", 2, X, y, ITERATIVE)
     X, y = data.classification(8000, 32, 1000)
     yield logistic("1,000 classes, 8k x 32", 2, X, y, ITERATIVE)
 
@@ -63,6 +74,10 @@ def levels():
 def sparse():
     X, y = datasets.load_svmlight_file(data.path("libsvm/a9a.train.libsvm"))
     yield logistic("a9a", 2, X, y, NEWTON | ITERATIVE)
+    random = np.random.default_rng(data.SEED)
+    X = sparse_random(20_000, 2000, 0.01, "csr", random_state=random)
+    y = (X @ random.normal(size=(2000, 5)) + random.gumbel(size=(20_000, 5))).argmax(axis=1)
+    yield logistic("5 classes, 20k x 2,000, 1% full", 2, X, y, ITERATIVE)
     X, y = data.tfidf("sms.tsv", 1)
     yield logistic("SMS words, C=100", 2, X, y, ITERATIVE, C=100)
     dual = {"LIBLINEAR dual": scikit(X, y, "liblinear", dual=True, fit_intercept=False)}
@@ -75,6 +90,7 @@ def squares():
     problems = {
         "ridge, 500 x 8": data.regression(500, 8),
         "ridge, 50k x 800": data.regression(50_000, 800),
+        "ridge, 1,000 x 1,000": data.regression(1000, 1000),
         "ridge, 300 x 20k": data.regression(300, 20_000),
         "ridge, sentence bigrams": (X, 1.0 * (y == y[0])),
     }
