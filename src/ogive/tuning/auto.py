@@ -63,7 +63,7 @@ def tune(
             else:
                 contest, jury = hold_out.by_folds(recipes, objective, n_rows, rough.seed, groups)
             findings = map_ordered(lambda one: one.search(jury, rough, bar), contest)
-            choice = int(np.argmin([min(t.value for t in one.trials.tried) for one in findings]))
+            choice = int(np.argmin([min(t.value for t in own.tried) for _, own in findings]))
             fits = contest[choice].folds[0].fits
             if candidates and callable(candidates[choice]):  # its columns differ in the last fit
                 fits.start = None
@@ -71,7 +71,7 @@ def tune(
         (alpha, trials), final = findings[choice], recipes[choice](None)
         solution = fits.finish(final.with_alpha(alpha), settings)
     intercepts = max(objective.loss.n_outputs - 1, 1) * (is_stratified and objective.intercept)
-    tried = [trial for one in findings for trial in one.trials.tried]
+    tried = [trial for _, own in findings for trial in own.tried]
     held_out = trials.jury.verdict(tried, min(1, final.n_columns / n_rows), intercepts / n_rows)
     return Tuned(alpha, solution, held_out, trials.curve(alpha), choice)
 

@@ -148,7 +148,7 @@ class CrossValidation:
         suits = not objective.loss.is_squared and objective.source.resident and is_dense and is_easy
         if not suits or _is_tiny(objective) or not self._quadratic_pays(20 * self.values.size):
             return None
-        alpha = np.clip(first_guess(objective).alpha, self.alphas[-1], self.alphas[0])
+        alpha = np.clip(first_guess(objective)[1], self.alphas[-1], self.alphas[0])
         middling = as_it_stands(objective.with_alpha(float(alpha)))
         return Quadratic(middling, middling.parameters(*solve(middling, _ANCHOR)[:2]))
 

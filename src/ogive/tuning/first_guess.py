@@ -1,7 +1,5 @@
 """What a glance at the rows says: where to start the search, and how many rows to hold out."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ogive.core import storage
@@ -13,16 +11,12 @@ _MOST_JUDGED = 500_000  # rows, whose scores under every penalty are kept in mem
 _GLANCE = 128  # rows of each block
 
 
-class Guess(NamedTuple):
-    n_rows: int
-    """Those with a weight."""
-    alpha: float
-    """An L2 penalty of about the right size."""
+def first_guess(objective: Objective) -> tuple[int, float]:
+    """The count of rows with a weight, and an L2 penalty of about the right size.
 
-
-def first_guess(objective: Objective) -> Guess:
-    """An L2 penalty is a prior on the coefficients. Take the one under which scores vary by about
-    as much as the noise in least squares, and by about 3 in log odds."""
+    An L2 penalty is a prior on the coefficients. Take the one under which scores vary by about
+    as much as the noise in least squares, and by about 3 in log odds.
+    """
     n_rows, dense, sparse = objective.source.survey(_squares)
     factors, split = objective.factors[: objective.n_columns, 0], objective.n_dense
     telling = (dense > 0) & (factors[:split] > 0) & (dense < np.inf)
@@ -34,7 +28,7 @@ def first_guess(objective: Objective) -> Guess:
     alpha = (size or n_rows) / n_rows**2 / (1 if objective.loss.is_squared else 8)
     if is_wordy(objective):  # long rows that share little are told apart under a fainter one
         alpha /= 1 if objective.loss.is_squared else 4 * max(objective.loss.n_outputs / 8, 1)
-    return Guess(n_rows, float(alpha))
+    return n_rows, float(alpha)
 
 
 def is_wordy(objective: Objective) -> bool:

@@ -98,7 +98,7 @@ def search(objective: Objective) -> Findings:
     near = slice(max(best - 3, 0), best + 4)
     trials = Trials(Jury(objective.loss, [objective.source], f"{PARTS}-fold cross-validation"))
     trials.add(map(Trial, alphas[near].tolist(), losses[near]))
-    return Findings(trials.best_alpha(), trials)
+    return trials.best_alpha(), trials
 
 
 def _each_against_the_rest(objective: Objective, parts: list[np.ndarray]) -> list[GramFold]:

@@ -44,7 +44,7 @@ class Contender(NamedTuple):
         if first.has_l1:
             ratio, alpha = _L1_RATIO, float(default_alphas(first, 1)[0]) / _L1_RATIO**2
         else:
-            ratio, alpha = _RATIO, first_guess(first).alpha * self.folds[0].share
+            ratio, alpha = _RATIO, first_guess(first)[1] * self.folds[0].share
             if not (jury.loss.is_squared or is_wordy(first)):
                 alpha *= 6  # the search starts downwards, and a faint penalty is the slow fit
 
@@ -64,7 +64,7 @@ class Contender(NamedTuple):
             looks = len(trials.tried) == 1 and is_wordy(first) and not jury.loss.is_squared
             is_bold = looks and jury.trials([alpha], 0.9 * held)[0].value < trials.tried[0].value
             alpha = alpha * ratio if is_bold else trials.beyond(ratio, tolerance) or 0.0
-        return Findings(trials.best_alpha(), trials)
+        return trials.best_alpha(), trials
 
 
 def by_validation(

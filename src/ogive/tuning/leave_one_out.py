@@ -65,7 +65,7 @@ def search(
     fitted, alpha = Trials(jury), objective.alpha
     while len(fitted.tried) < _MOST_FITS:
         model = quadratic(alpha)
-        trials, proposal = _trials(model, rows, jury, n_rows)
+        proposal, trials = _trials(model, rows, jury, n_rows)
         fitted.add(trial for trial in trials.tried if trial.alpha == alpha)
         if fitted.tried and fitted.tried[fitted.best].alpha != alpha:
             break
@@ -75,17 +75,17 @@ def search(
             trusted = _holds(model, [trial.alpha for trial in trials.tried], 1.01 * _RATIO)
             trusted[trials.best] = True
             trials.tried = list(compress(trials.tried, trusted))
-            return Findings(alpha, trials)
+            return alpha, trials
     # Where classes are all but separated, a quadratic speaks only for its own penalty.
     while len(fitted.tried) < _MOST_FITS:
         alpha = fitted.beyond(_RATIO, 1e-3) or fitted.best_alpha()
         if any(1 / 1.5 < alpha / trial.alpha < 1.5 for trial in fitted.tried):
             break
         fitted.add(jury.trials([alpha], quadratic(alpha).left_out(rows, np.array([alpha]))))
-    return Findings(fitted.best_alpha(), fitted)
+    return fitted.best_alpha(), fitted
 
 
-def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> tuple[Trials, float]:
+def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> Findings:
     """The penalties around the likeliest, and further while that pays, and the best of them."""
     trials, side = Trials(jury), len(model.basis)
     # Few rows cost little, and their curve may have more than one dip.
@@ -98,6 +98,8 @@ def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> tuple[Tr
         likely = _likely_alpha(model, n_rows * len(weights) / (weights @ weights))
         centre = likely if _holds(model, [likely], 2)[0] else centre
     alphas = centre * _RATIO ** np.arange(-reach, reach + 1.0)
+    if likely and likely > _RATIO * centre:  # it is safe to reach far towards stronger penalties
+        alphas = centre * _RATIO ** np.arange(1.0 - reach, 4)
     while len(trials.tried) < _MOST_TRIALS:
         new = jury.trials(alphas, model.left_out(rows, alphas))
         doubts = _doubt(model, alphas, n_rows)
@@ -105,14 +107,14 @@ def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> tuple[Tr
         if centre == likely and len(jury.weights) < n_rows:
             # All rows chose the centre. A sample must do better than its own noise to overrule it.
             if trials.tried[reach].value < (1 + _SAMPLE_NOISE) * trials.tried[trials.best].value:
-                return trials, centre
+                return centre, trials
             likely = None
         if not (further := trials.beyond(_RATIO, max(0.05 / n_rows, 1e-4))):
             break
-        if not _holds(model, [further], 2)[0]:
-            break
+        if not _holds(model, [further], 2)[0]:  # towards a constant model, go on from a new fit
+            return max(further, trials.best_alpha()), trials
         alphas = further * (_RATIO if further > centre else 1 / _RATIO) ** np.arange(3.0)
-    return trials, trials.best_alpha()
+    return trials.best_alpha(), trials
 
 
 def _doubt(model: Quadratic, alphas: np.ndarray, n_rows: int) -> np.ndarray:

@@ -31,13 +31,8 @@ def model_cost(objective: Objective) -> float:
     return costs.hessian() + 12 * costs.factorisation(costs.hessian_side)
 
 
-class Rows(NamedTuple):
-    """Rows in the basis T, their scores at the point, and their shares of the total weight."""
-
-    z: np.ndarray
-    scores: np.ndarray
-    targets: np.ndarray
-    shares: np.ndarray
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""Rows in the basis T, their scores at the point, their targets and their shares of the weight."""
 
 
 class Tile(NamedTuple):
@@ -111,9 +106,8 @@ class Quadratic:
             return np.concatenate(tiles, axis=1)
         # A stronger penalty brings scores nearer 0, where the loss bends more, and that lowers
         # every row's leverage. Leaving this out would favour penalties several times too weak.
-        growth = np.sum([tile.bends for tile in tiles], 0) / (
-            sum(tile.bend for tile in tiles) + 1e-300
-        )
+        bend = sum(tile.bend for tile in tiles) + 1e-300
+        growth = np.sum([tile.bends for tile in tiles], axis=0) / bend
         freedom = inverses * (1 - self.shares) + 1e-300
         easing = (freedom / (1 + (growth[:, None] - 1) * freedom + 1e-9)).sum(1) / freedom.sum(1)
         easing = easing[:, None, None]
@@ -137,9 +131,8 @@ class Quadratic:
             z += intercept
             if design.sparse:
                 add_scores(design.sparse, coef[design.n_dense :], z)
-            tiles.append(
-                rule(Rows(z, scores[rows], block.targets[rows], shares[rows]), inverses, steps)
-            )
+            own = z, scores[rows], block.targets[rows], shares[rows]
+            tiles.append(rule(own, inverses, steps))
         return tiles
 
     @cached_property

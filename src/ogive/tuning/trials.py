@@ -77,7 +77,7 @@ class Jury:
 
         The lowest loss among the trials is lower than new rows would give: it was picked for that.
         A part's labels still sway the choice through the models that score the other parts. With
-        a `leverage` of 1, as many columns as rows, that flatters as much again, and is added too.
+        a `leverage` of 1, as many columns as rows, that flatters up to twice as much again.
         `allowance` is Akaike's, for a log loss on held-out rows that have the classes' own shares.
         """
         loss, targets = self.loss, self.targets
@@ -93,7 +93,7 @@ class Jury:
             return {"rmse": math.sqrt(measure_of(loss)[1] * mean), "r2": r2}
 
         mean = float(losses[picks].sum())
-        mean += leverage * (mean - float(losses.sum(axis=1).min()))
+        mean += 2 * leverage**2 * (mean - float(losses.sum(axis=1).min()))
         return HeldOut(self.method, metrics(mean, hits[picks]), metrics(usual.value, usual.hits))
 
 
@@ -151,6 +151,5 @@ class Trials:
         return Curve(alphas, scale * values, scale * errors, chosen, measure)
 
 
-class Findings(NamedTuple):
-    alpha: float
-    trials: Trials
+Findings = tuple[float, Trials]
+"""The penalty that a search chose, and what it tried."""
