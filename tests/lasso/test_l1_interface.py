@@ -133,6 +133,18 @@ def test_a_free_column_that_separates_is_reported():
         model.fit(np.c_[LABELS, X], LABELS)
 
 
+@pytest.mark.parametrize("layout", [np.array, sp.csr_array])
+def test_a_path_names_the_column_that_separates(layout):
+    spoiled = np.c_[X[:, :2], LABELS, X[:, 2:]]
+    with pytest.warns(ConvergenceWarning, match="separated by x2,"):
+        path = ogive.path(layout(spoiled), LABELS, alphas=[0.1, 0])
+    assert [report.converged for report in path.reports] == [True, False]
+    wide = layout(np.c_[spoiled, columns("sparse", np.random.default_rng(1), (len(X), 400))])
+    factors = np.arange(wide.shape[1]) > 2
+    with pytest.warns(ConvergenceWarning, match="separated by x2,"):
+        ogive.path(wide, LABELS, alphas=[0.1, 0.03, 0.01], penalty_factors=factors)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -105,9 +105,8 @@ def test_walking_columns_reaches_the_same_optimum(loss, kind, monkeypatch):
     objective = objective_of(loss, X, Y, l1_ratio=0.9)
     alphas = default_alphas(objective, 5, 0.01)
     with monkeypatch.context() as patch:
-        patch.setattr(working_set, "_GRAM_EPOCHS", 0)
-        patch.setattr(proximal, "MAX_UNITS", 0)
-        patch.setattr(screening, "MAX_UNITS", 0)
+        patch.setattr(screening.Screen, "_pays_to_sweep", lambda screen, *_: screen.may_sweep)
+        patch.setattr(screening, "suits_walk", lambda *_: False)
         path = list(follow(objective, iter(alphas)))
     assert_near_optimum(loss, X, Y, objective, alphas, path)
 
@@ -121,7 +120,7 @@ def test_sums_over_blocks_are_enough(loss, kind, most_units, monkeypatch):
     alphas = default_alphas(objective, 3, 0.1)
     with monkeypatch.context() as patch:
         patch.setattr(proximal, "MAX_UNITS", most_units)
-        patch.setattr(screening, "MAX_UNITS", most_units)
+        patch.setattr(working_set, "MAX_UNITS", most_units)
         path = list(follow(objective, iter(alphas)))
     assert_near_optimum(loss, X, Y, objective_of(loss, X, Y, l1_ratio=1.0), alphas, path)
 
@@ -141,7 +140,7 @@ def test_factors_weights_and_offsets(loss, kind, intercept):
     Y = Y if loss == "squared" else 0.9 * Y + 0.1 / max(Y.shape[1], 2)  # nothing separates
     objective = objective_of(loss, X, Y, intercept=intercept, **given)
     alphas = default_alphas(objective, 6, 0.05)
-    path = list(follow(objective, alphas))
+    path = list(follow(objective, alphas, Settings(tol=1e-5)))
     assert path[0].coef[:2].all()
     assert not path[0].coef[2:].any()
     for alpha, (coef, bias, _) in zip(alphas, path, strict=True):
@@ -182,9 +181,11 @@ def test_several_targets_are_separate_lassos(shape):
     np.testing.assert_array_equal(coef[:, 1] != 0, alone.coef[:, 0] != 0)
 
 
-@pytest.mark.parametrize("kind", ["plain", "sparse"])
-def test_threads_change_no_digit(kind):
-    X, Y = problem("logistic", kind, (8000, 400))
+@pytest.mark.parametrize(
+    ("kind", "shape"), [("plain", (8000, 400)), ("sparse", (14000, 400)), ("wide", (300, 3000))]
+)
+def test_threads_change_no_digit(kind, shape):
+    X, Y = problem("logistic", kind, shape)
     objective = objective_of("logistic", X, Y, l1_ratio=1.0)
     coefs = []
     for count in (1, 3):
@@ -232,3 +233,43 @@ def test_small_paths_stay_optimal_on_hard_inputs(loss, trouble):
         best = value_and_violation(loss, X, Y, *tight[:2], alpha)[0]
         assert report.converged
         assert value_and_violation(loss, X, Y, coef, bias, alpha)[0] <= best * (1 + 1e-9)
+
+
+def near_twins(shape, density, distance, rng):
+    """Each odd column is its neighbour, but for a relative `distance`."""
+    X = rng.standard_normal(shape) * (rng.random(shape) < density)
+    X[:, 1::2] = X[:, ::2] * (1 + distance * rng.standard_normal(X[:, ::2].shape))
+    return X
+
+
+@pytest.mark.parametrize("distance", [0.0, 1e-4, 1e-2])
+@pytest.mark.parametrize(("shape", "density"), [((2000, 600), 0.06), ((100, 3000), 1.0)])
+@pytest.mark.parametrize("loss", ["squared", "logistic"])
+def test_twin_columns_hide_no_error_from_coordinate_descent(loss, shape, density, distance):
+    """Along a pair of twins, each epoch gains almost nothing, however much is left."""
+    rng = np.random.default_rng(3)
+    X = near_twins(shape, density, distance, rng)
+    Y = targets(loss, X @ rng.standard_normal((shape[1], 8)), rng)
+    X = sp.csr_array(X) if density < 1 else X
+    objective = objective_of(loss, X, Y, l1_ratio=1.0)
+    alphas = default_alphas(objective, 12, 0.3)
+    path = list(follow(objective, alphas))
+    solutions = [path[5], path[10], solve(objective.with_alpha(alphas[11]))]
+    assert_near_optimum(loss, X, Y, objective, alphas[[5, 10, 11]], solutions)
+
+
+@pytest.mark.parametrize("trouble", [None, "twins", "exact", "huge"])
+def test_float32_sums_serve_only_where_the_rows_confirm_them(trouble):
+    rng = np.random.default_rng(4)
+    X = near_twins((4000, 210), 1, 1e-3, rng) if trouble == "twins" else rng.random((4000, 210))
+    Y = X[:, :40].sum(axis=1, keepdims=True) + (trouble != "exact") * rng.random((4000, 1))
+    X *= 1e25 if trouble == "huge" else 1
+    objective = objective_of("squared", X, Y, l1_ratio=1.0)
+    alphas = default_alphas(objective, 30, 1e-6 if trouble else 1e-2)
+    path = list(follow(objective, alphas))
+    passes = sum(solution.report.passes for solution in path)
+    assert passes > 2.5 if trouble else passes == pytest.approx(2)
+    for alpha, (coef, bias, _) in list(zip(alphas, path, strict=True))[9::10]:
+        tight = solve(objective.with_alpha(alpha), Settings(tol=1e-8))
+        best = value_and_violation("squared", X, Y, *tight[:2], alpha)[0]
+        assert value_and_violation("squared", X, Y, coef, bias, alpha)[0] <= best * (1 + 1e-8)

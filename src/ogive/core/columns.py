@@ -5,9 +5,8 @@ import numpy as np
 from ogive.core import storage
 from ogive.core.design import Design
 from ogive.core.memory import require_bytes
-from ogive.core.parallel import map_ordered, row_slices
+from ogive.core.parallel import map_ordered, reduce_ordered, row_slices
 from ogive.kernels import columns as kernels
-from ogive.kernels.jit import frozen
 from ogive.kernels.sparse import SparseRows
 
 
@@ -56,16 +55,55 @@ def _sparse_columns(design: Design, columns: np.ndarray) -> SparseRows:
     return storage.pack(starts[:-1], ends[:-1], kept, values, len(columns))
 
 
-def by_columns(design: Design) -> kernels.Columns:
-    """A centred copy in which each column is contiguous. A column of ones comes first."""
-    n_rows, n_full = design.n_rows, design.n_rows * (design.n_dense + 1)
-    require_bytes(8 * n_full + 32 * design.n_stored, "a copy of the columns in the model")
-    starts, rows = np.arange(0, n_full + 1, n_rows), np.empty(0, np.uint32)
-    values = np.empty(n_full + design.n_stored)
-    values[:n_rows] = 1
-    np.subtract(design.dense, design.centre, out=values[n_rows:n_full].reshape(-1, n_rows).T)
+def correlations(design: Design, residuals: np.ndarray) -> np.ndarray:
+    """[X, 1]'residuals, to tell which columns matter."""
+
+    def product(rows: slice) -> np.ndarray:
+        own = residuals[rows]
+        if design.sparse or design.dense.dtype != np.float64:
+            return design.take(rows).transposed(own)
+        # Centring afterwards loses no more digits than a column's own rounding has.
+        sums, out = np.einsum("ik->k", own), np.empty((design.n_columns + 1, own.shape[1]))
+        out[:-1], out[-1] = (own.T @ design.dense[rows] - sums[:, None] * design.centre).T, sums
+        return out
+
+    width = residuals.shape[1]
+    slices = row_slices(design.n_rows, design.work(width), 4 * design.n_columns * width)
+    return reduce_ordered(product, slices, np.ndarray.__iadd__)
+
+
+def write_columns(design: Design, out: np.ndarray) -> None:
+    """Write the centred dense columns as the rows of out."""
+    slices = row_slices(design.n_rows, 2 * out.size) if out.size else []
+    map_ordered(lambda rows: kernels.turn(design.dense_rows, rows.start, rows.stop, out), slices)
+
+
+def by_columns(design: Design) -> tuple[kernels.Columns, np.ndarray]:
+    """A centred copy in which each column is contiguous, and the columns' lengths."""
+    n_rows, n_full = design.n_rows, design.n_rows * design.n_dense
+    require_bytes(8 * n_full + 12 * design.n_stored, "a copy of the columns in the model")
+    starts = np.arange(0, n_full + 1, n_rows, dtype=np.uint64)
+    values, rows = np.empty(n_full + design.n_stored), np.empty(design.n_stored, np.uint32)
+    dense = values[:n_full].reshape(-1, n_rows)
+    write_columns(design, dense)
+    squares = np.einsum("ji,ji->j", dense, dense)
     if design.sparse:
-        matrix = storage.to_scipy(design.sparse).tocsc()
-        starts = np.r_[starts, n_full + matrix.indptr[1:].astype(np.intp)]
-        rows, values[n_full:] = matrix.indices, matrix.data
-    return kernels.Columns(starts, frozen(rows, np.uint32), values, n_full)
+        ends, more = _transpose(design, rows, values[n_full:])
+        starts, squares = np.append(starts, ends + np.uint64(n_full)), np.append(squares, more)
+    return kernels.Columns(starts, rows, values, n_full), np.sqrt(squares)
+
+
+def _transpose(design: Design, rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Write the sparse part by columns. Returns each column's end and its sum of squares."""
+    width = design.n_columns - design.n_dense
+    slices = row_slices(design.n_rows, 4 * design.n_stored, 4 * width)
+    parts = [design.take(part).sparse for part in slices]
+    counts, squares = np.zeros((len(parts), width), np.uint64), np.zeros((len(parts), width))
+    map_ordered(lambda k: kernels.count_columns(parts[k], counts[k], squares[k]), range(len(parts)))
+    ends = counts.sum(axis=0).cumsum()
+    cursors = ends - counts[::-1].cumsum(axis=0)[::-1]
+    map_ordered(
+        lambda k: kernels.transpose(parts[k], slices[k].start, cursors[k], rows, values),
+        range(len(parts)),
+    )
+    return ends, squares.sum(axis=0)

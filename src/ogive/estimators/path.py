@@ -1,7 +1,8 @@
 """`ogive.path`: the models for a whole range of penalties."""
 
 import numbers
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from ogive.core.targets import class_targets
 from ogive.errors import InputError
 from ogive.estimators import inputs
 from ogive.objective.objective import Objective
-from ogive.solvers.path import default_alphas, follow
-from ogive.solvers.report import DEFAULT_TOL, Report, Settings
+from ogive.solvers.path import default_alphas, follow, separation_message
+from ogive.solvers.report import DEFAULT_TOL, Outcome, Report, Settings
 from ogive.solvers.solve import warn_unless_converged
 from ogive.sources.choice import moved, source_of
 from ogive.sources.collections import at_hand
@@ -120,9 +121,17 @@ def _walk(
     order: Any = slice(None)
     if "categories_" in learned:
         order = inputs.coefficient_order(learned["n_features_in_"], learned["categories_"])
+
+    @cache
+    def blame(is_penalised: bool) -> str:
+        own = objective.with_alpha(float(is_penalised))
+        return separation_message(own, inputs.design_names(learned))
+
     for place, solution in zip(falling, follow(objective, alphas[falling], settings), strict=True):
         coefs[place], intercepts[place] = solution.coef[order].T, solution.intercept
-        reports[place] = solution.report
+        reports[place] = report = solution.report
+        if report.message == Outcome.SEPARATED.value:
+            reports[place] = replace(report, message=blame(bool(alphas[place])))
     return coefs, intercepts, [reports[place] for place in sorted(reports)]
 
 

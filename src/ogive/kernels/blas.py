@@ -19,7 +19,8 @@ def _routine(library: str, name: str, n_arguments: int) -> Any:
 
 _dgemm, _dpotrf = _routine("blas", "dgemm", 13), _routine("lapack", "dpotrf", 5)
 _dsyrk, _ssyrk = _routine("blas", "dsyrk", 10), _routine("blas", "ssyrk", 10)
-_PLAIN, _TRANSPOSED, _LOWER = (np.uint8(ord(letter)) for letter in "NTL")
+_dtrsm = _routine("blas", "dtrsm", 11)
+_PLAIN, _TRANSPOSED, _LOWER, _RIGHT = (np.uint8(ord(letter)) for letter in "NTLR")
 
 
 @summing_helper
@@ -31,13 +32,22 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
 
 
 @helper
-def cholesky(matrix: np.ndarray, size: int) -> bool:
-    """Overwrite the upper triangle of the first rows and columns with its factor, if it has one."""
-    failed = np.empty(1, np.int32)
-    _dpotrf(
-        by_reference(_LOWER), by_reference(np.int32(size)), address_of(matrix, 0),
-        by_reference(np.int32(len(matrix))), address_of(failed, 0),
-    )  # fmt: skip
+def cholesky(matrix: np.ndarray, first: int, size: int) -> bool:
+    """Overwrite the upper triangle of the first `size` columns with its factor, if it has one.
+
+    The columns before `first` hold their factor already.
+    """
+    old, new = by_reference(np.int32(first)), by_reference(np.int32(size - first))
+    step, one = by_reference(np.int32(len(matrix))), by_reference(1.0)
+    lower, plain, failed = by_reference(_LOWER), by_reference(_PLAIN), np.empty(1, np.int32)
+    side, corner = address_of(matrix, first), address_of(matrix, first * (len(matrix) + 1))
+    if first:
+        _dtrsm(
+            by_reference(_RIGHT), lower, by_reference(_TRANSPOSED), plain, new, old,
+            one, address_of(matrix, 0), step, side, step,
+        )  # fmt: skip
+        _dsyrk(lower, plain, new, old, by_reference(-1.0), side, step, one, corner, step)
+    _dpotrf(lower, new, corner, step, address_of(failed, 0))
     return failed[0] == 0
 
 

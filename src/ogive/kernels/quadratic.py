@@ -158,50 +158,34 @@ def add_rows(matrix: np.ndarray, factors: np.ndarray, out: np.ndarray) -> None:
 
 
 @helper
-def _append(q: ActiveSet, coordinate: int) -> bool:
-    size, own = q.size[0], q.matrix[coordinate, coordinate] + q.ridge[coordinate]
-    column = np.empty(size)
-    for j in range(size):
-        column[j] = q.matrix[coordinate, q.order[j]]
-    _solve_transposed(q.root, size, column)
-    rest = own * (1 + q.damping[0]) - dot(column, column)
-    for j in range(size):
-        q.root[j, size] = column[j]
-    q.root[size, size], q.order[size], q.size[0] = np.sqrt(rest), coordinate, size + 1
-    return rest > 0.5 * q.damping[0] * own
-
-
-@helper
-def _factorise(q: ActiveSet, wanted: np.ndarray) -> None:
-    matrix, ridge, root, order = q.matrix, q.ridge, q.root, q.order
-    size = q.size[0] = wanted.size
-    while size:
+def _factorise(q: ActiveSet, first: int) -> None:
+    """The factor's columns from `first` on."""
+    matrix, root, order, size = q.matrix, q.root, q.order, q.size[0]
+    while first < size:
         for j in range(size):
-            order[j] = own = wanted[j]
-            for k in range(uint64(j), uint64(size)):
-                root[j, k] = matrix[own, uint64(wanted[k])]
-            root[j, j] = (root[j, j] + ridge[own]) * (1 + q.damping[0])
-        if cholesky(root, size) or q.damping[0] > size:
+            own = order[j]
+            for k in range(uint64(max(j, first)), uint64(size)):
+                root[j, k] = matrix[own, uint64(order[k])]
+            if j >= first:
+                root[j, j] = (root[j, j] + q.ridge[own]) * (1 + q.damping[0])
+        if cholesky(root, first, size) or q.damping[0] > size:
             return
-        q.damping[0] *= 30
+        q.damping[0], first = q.damping[0] * (1 if first else 30), 0
 
 
 @helper
 def _include(q: ActiveSet, thresholds: np.ndarray, x: np.ndarray) -> None:
-    """Bring the free coordinates into the factor: one by one or, if many are new, afresh."""
-    wanted, known = np.empty(x.size, np.intp), np.zeros(x.size, np.intp)
-    for j in range(q.size[0]):
-        known[q.order[j]] = 1
-    count = new = 0
+    """Bring the free coordinates into the factor, afresh if many of the old ones have left."""
+    known, gone = np.zeros(x.size, np.intp), 0
+    for j in q.order[: q.size[0]]:
+        known[j], gone = 1, gone + (x[j] == 0)
+    first = q.size[0] = q.size[0] * (gone <= 4 + q.size[0] // 50)
     for j in range(x.size):
-        if x[j] != 0 or (thresholds[j] == 0 and q.matrix[j, j] + q.ridge[j] > 0):
-            wanted[count], count, new = j, count + 1, new + 1 - known[j]
-    sound = 2 * new + q.size[0] - count <= 4 + count // 10
-    for j in wanted[:count]:
-        if sound and not known[j]:
-            sound = _append(q, j)
-    if not sound:
-        _factorise(q, wanted[:count])
+        is_free = x[j] != 0 or (thresholds[j] == 0 and q.matrix[j, j] + q.ridge[j] > 0)
+        if is_free and not (first and known[j]):
+            q.order[q.size[0]] = j
+            q.size[0] += 1
+    _factorise(q, first)
 
 
 @kernel

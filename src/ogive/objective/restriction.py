@@ -8,9 +8,8 @@ import numpy as np
 
 from ogive.core.block import Block
 from ogive.core.columns import select
-from ogive.core.design import Design
 from ogive.core.loss import Loss
-from ogive.core.parallel import reduce_ordered, row_slices
+from ogive.kernels.columns import residuals_in_place
 from ogive.objective.objective import Coefficients, Objective, Point
 from ogive.sources.base import Merge, Source, Task, add
 from ogive.sources.memory import MemorySource
@@ -47,32 +46,14 @@ def restricted(objective: Objective, rows: np.ndarray) -> Objective:
     return narrow.with_alpha(objective.alpha)
 
 
-def loss_points(
-    objective: Objective, narrow: Block, thetas: list[np.ndarray], rows: np.ndarray
-) -> list[Point]:
-    """The loss and its gradient over all columns at several points, in one pass over X.
-
-    Each theta is 0 outside `rows`, whose columns `narrow` holds.
-    """
-    block, total = objective.source.resident, objective.census.total_weight
-    assert block
-    design, outputs = block.design, objective.shape[1]
-    residuals = narrow.design.scores(*objective.split(np.hstack([t[rows] for t in thetas])))
-    no_columns, nothing = Design.of(np.empty((design.n_rows, 0))), np.zeros((1, outputs))
-    values = []
-    for part in np.hsplit(residuals, len(thetas)):
-        own = part + (0 if block.offset is None else block.offset)
-        values.append(
-            no_columns.sweep(
-                nothing[:0], nothing[0], own, objective.loss.code, block.targets, block.weights
-            )[0]
-        )
-        part[:] = own / total
-    width = residuals.shape[1]
-    slices = row_slices(design.n_rows, design.work(width), design.n_columns * width)
-    gradients = reduce_ordered(lambda s: design.take(s).transposed(residuals[s]), slices, add)
-    parts = np.hsplit(gradients[: objective.shape[0]], len(thetas))
-    return [Point(t, v / total, g) for t, v, g in zip(thetas, values, parts, strict=True)]
+def loss_of_scores(
+    objective: Objective, block: Block, scores: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Each row's share of the gradient, and the loss."""
+    shares, total = np.array(scores, order="C"), objective.census.total_weight
+    loss = residuals_in_place(objective.loss.code, shares, block.targets, block.weights)
+    shares /= total
+    return shares, loss / total
 
 
 def repriced(objective: Objective, point: Point, change: float) -> Point:
@@ -87,17 +68,18 @@ def repriced(objective: Objective, point: Point, change: float) -> Point:
 class NormalEquations(Source):
     """Stands in for the rows of least squares: its loss and gradient follow from X'X and X'y."""
 
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, dtype: Any = np.float64) -> None:
         self.rows = objective.source
         self.n_columns, self.n_dense = objective.n_columns, objective.n_dense
         self.shift = objective.split(objective.null_model())[1]
         objective.passes += 1
         self.sums = self.rows.reduce(
-            methodcaller("normal_equations", self.shift),
+            methodcaller("normal_equations", self.shift, dtype),
             outputs=len(self.shift) + self.n_dense // 8,
             size=self.n_columns**2,
         )
-        objective.require_finite(self.sums)
+        if dtype is np.float64:
+            objective.require_finite(self.sums)
 
     def reduce(self, task: Task, merge: Merge = add, *, outputs: int = 1, size: int = 0) -> Any:
         return task(self)  # type: ignore[arg-type]

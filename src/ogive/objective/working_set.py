@@ -13,15 +13,12 @@ from ogive.core import storage
 from ogive.core.block import Block
 from ogive.core.columns import select
 from ogive.core.design import Design
-from ogive.core.parallel import map_ordered
-from ogive.kernels.columns import add_gram_rows
 from ogive.objective.costs import Costs
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective
 from ogive.objective.restriction import NormalEquations
 
 MAX_UNITS = 4096  # the side of the largest matrix: 0.13 GB, and as much for its factor
-_GRAM_EPOCHS = 100  # about what coordinate descent spends while one matrix would last
 
 
 def by_unit(objective: Objective, array: np.ndarray) -> np.ndarray:
@@ -47,36 +44,6 @@ def hessian_among(
     with np.errstate(all="ignore"):
         matrix = Curvature(objective, theta).mean(task, every, len(units) ** 2)[0]
     return np.ascontiguousarray(matrix)
-
-
-def extended_hessian(
-    objective: Objective, theta: np.ndarray, old: np.ndarray, places: np.ndarray
-) -> np.ndarray:
-    """The Hessian of sparse columns, from that of others among which they have `places`, or -1.
-
-    The columns that join a model late are rare ones, so their rows cost little.
-    """
-    new = np.flatnonzero(places < 0)
-    task = partial(_gram_rows, new)
-    rows = Curvature(objective, theta).mean(task, 1, len(new) * len(places))[0][:, : len(places)]
-    matrix = np.empty((len(places),) * 2)
-
-    def fill(start: int) -> None:  # a few rows at a time, which stay in cache
-        own = slice(start, start + 32)
-        old[places[own]].take(places, axis=1, out=matrix[own], mode="wrap")
-        matrix[own, new] = rows[:, own].T
-
-    map_ordered(fill, range(0, len(places), 32))
-    matrix[new] = rows
-    return matrix
-
-
-def _gram_rows(columns: np.ndarray, block: Block) -> np.ndarray:
-    places = np.full(block.design.n_columns, -1, np.int32)
-    places[columns] = np.arange(len(columns))
-    out = np.zeros((len(columns), len(places) + 1))
-    add_gram_rows(block.design.sparse, block.weights, places, out)
-    return out
 
 
 def _scalar_hessian(rows: np.ndarray, dtype: Any, block: Block) -> np.ndarray:
@@ -135,29 +102,20 @@ def gram_work(objective: Objective, count: int) -> float:
     matrix = count**3 / 200 + 60 * count**2
     if isinstance(objective.source, NormalEquations):
         return matrix
-    (dense, stored), work = _row_sizes(objective, count), Costs(objective).work
+    census, share, work = objective.census, count / objective.shape[0], Costs(objective).work
+    # About how many of the units are dense, and how many of the others occur in a row.
+    dense = objective.n_dense * share + (objective.shape[1] if objective.loss.is_softmax else 1)
+    stored = census.n_stored / census.n_rows * max(share, 1)
     row = dense * (2 + dense / 80) + stored * (2 * stored + dense / 4)
     if objective.loss.is_softmax:  # its columns are copied, and each class takes a look of its own
         row, work = row + 4 * dense + 30 * stored, 10 * work + 3e5 * objective.shape[1]
-    return matrix + work + objective.census.n_rows * row
+    return matrix + work + census.n_rows * row
 
 
-def gram_epochs(objective: Objective, count: int) -> float:
-    """That work in epochs of coordinate descent, which runs on one core."""
-    dense, stored = _row_sizes(objective, count)
-    epoch = objective.census.n_rows * (3 * dense + 6 * stored) * (1 + objective.loss.is_softmax)
-    return gram_work(objective, count) / (epoch + 1e5)
-
-
-def _row_sizes(objective: Objective, count: int) -> tuple[float, float]:
-    """About how many of these units are dense, and how many of the others occur in a row."""
-    census, share = objective.census, count / objective.shape[0]
-    intercepts = objective.shape[1] if objective.loss.is_softmax else 1
-    return objective.n_dense * share + intercepts, census.n_stored / census.n_rows * max(share, 1)
-
-
-def suits_gram(objective: Objective, count: int) -> bool:
-    return count <= MAX_UNITS and gram_epochs(objective, count) <= _GRAM_EPOCHS
+def suits_normal_equations(objective: Objective, budget: float) -> bool:
+    width = objective.shape[0]
+    fits = width <= MAX_UNITS and width**2 < Costs(objective).work
+    return objective.loss.is_squared and fits and gram_work(objective, width) <= budget
 
 
 def most_pressing(pressure: np.ndarray, count: int) -> np.ndarray:

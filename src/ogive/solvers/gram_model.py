@@ -14,7 +14,7 @@ _INDEPENDENT = 1e-3  # columns more collinear than this need a matrix that is ex
 
 
 class GramModel:
-    """A matrix that is not exact is from a sample of rows, in float32, or partly inherited."""
+    """A matrix that is not exact is from a sample of rows, or in float32."""
 
     def __init__(
         self, objective: Objective, point: Point, units: np.ndarray, *, is_small: bool = False
@@ -44,18 +44,6 @@ class GramModel:
             for own in free.reshape(-1, objective.shape[1]):
                 matrix[np.ix_(own, own)] += matrix[own, own].min()
         self.cost = self.cost if every == 1 else 1 + self.cost / every
-        self._adopt(objective, matrix)
-
-    def inherit(
-        self, objective: Objective, point: Point, old: "GramModel", places: np.ndarray
-    ) -> None:
-        """Keep an old model's entries for the sparse columns that have `places` in it."""
-        self.is_exact = self.is_fresh = objective.loss.is_squared and old.is_exact
-        self.delay = old.delay
-        matrix = old.solvers[0].matrix
-        self._adopt(objective, working_set.extended_hessian(objective, point.theta, matrix, places))
-
-    def _adopt(self, objective: Objective, matrix: np.ndarray) -> None:
         objective.require_finite(matrix.diagonal())
         count = 1 if objective.loss.is_softmax else objective.shape[1]
         self.solvers = [ActiveSet.of(matrix) for _ in range(count)]

@@ -1,6 +1,6 @@
 """Solutions along a sequence of penalties, each started from those before it."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from functools import partial
 from itertools import groupby
 
@@ -11,8 +11,9 @@ from ogive.core.memory import require_bytes
 from ogive.core.parallel import serial_blas
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Coefficients, Objective
-from ogive.solvers.report import Settings, Solution, Trace, promised_error
+from ogive.solvers.report import Outcome, Settings, Solution, Trace, promised_error
 from ogive.solvers.screening import Screen
+from ogive.solvers.separation import with_culprits
 from ogive.solvers.small_path import walk
 from ogive.solvers.solve import solve
 
@@ -49,22 +50,30 @@ def follow(
     for run in runs:
         for has_l1, group in groupby(run, lambda alpha: bool(alpha and objective.l1_ratio)):
             steps = [float(alpha) for alpha in group]
-            if has_l1 and settings.solver == "auto" and objective.l1_factors.any():
-                for solution in walk(objective, steps, settings, start):
-                    start, _ = (solution.coef, solution.intercept), steps.pop(0)
-                    yield solution
-                if not steps:
-                    continue
-                count = len(steps) if isinstance(alphas, Sized) else 20
-                screen = screen or _first_screen(objective.with_alpha(steps[0]), start, count)
-                for solution in _screened(screen, steps, settings):
-                    start = solution.coef, solution.intercept
-                    yield solution
-                continue
-            for alpha in steps:
-                solution = solve(objective.with_alpha(alpha), settings, start)
-                start = solution.coef, solution.intercept
-                yield solution
+            is_screened = has_l1 and settings.solver == "auto" and objective.l1_factors.any()
+            solutions = walk(objective, steps, settings, start) if is_screened else []
+            while steps:
+                if not is_screened:
+                    solutions = [solve(objective.with_alpha(steps[0]), settings, start)]
+                elif not solutions:
+                    count = len(steps) if isinstance(alphas, Sized) else 20
+                    screen = screen or _first_screen(objective.with_alpha(steps[0]), start, count)
+                    solutions = _screened(screen, steps, settings)
+                yield from solutions
+                start, steps, solutions = solutions[-1][:2], steps[len(solutions) :], []
+
+
+def separation_message(objective: Objective, names: Sequence[str]) -> str:
+    """Says which columns separate the classes. Only those with no penalty can."""
+    free = np.flatnonzero(objective.alpha * objective.factors[: objective.n_columns, 0] == 0)
+    own = _unpenalised(objective, free)
+    report = with_culprits(own, solve(own), lambda: [names[j] for j in free.tolist()]).report
+    return report.message if "separated" in report.message else Outcome.SEPARATED.value
+
+
+def _unpenalised(objective: Objective, columns: np.ndarray) -> Objective:
+    source = objective.whole.derive(lambda block: block.with_design(select(block.design, columns)))
+    return Objective(source, objective.loss, intercept=objective.intercept)
 
 
 def _first_screen(objective: Objective, start: Coefficients | None, steps: int) -> Screen:
@@ -74,17 +83,16 @@ def _first_screen(objective: Objective, start: Coefficients | None, steps: int) 
         return Screen(objective, objective.at(theta), steps)
 
 
-def _screened(screen: Screen, alphas: list[float], settings: Settings) -> Iterator[Solution]:
-    size = screen.objective.n_columns * screen.objective.shape[1]
+def _screened(screen: Screen, alphas: list[float], settings: Settings) -> list[Solution]:
+    """Solutions for one or more of the first alphas."""
+    objective, solutions = screen.objective, []
+    size = objective.n_columns * objective.shape[1]
     new_trace = partial(Trace, settings, settings.allowed_error(size), promised_error(size))
-    while alphas:
-        solutions = []
-        with serial_blas:
-            for ending, trace, passes in screen.advance(alphas, new_trace):
-                own = screen.objective.with_alpha(alphas.pop(0))
-                own.passes, trace.solver = passes, "proximal-newton"
-                solutions.append(trace.conclude(own, ending))
-        yield from solutions
+    with serial_blas:
+        for ending, trace, passes in screen.advance(alphas, new_trace):
+            objective.passes, trace.solver = passes, "proximal-newton"
+            solutions.append(trace.conclude(objective, ending))
+    return solutions
 
 
 def _entry_threshold(objective: Objective) -> float:
@@ -93,10 +101,7 @@ def _entry_threshold(objective: Objective) -> float:
     free, theta = np.flatnonzero(factors == 0), objective.null_model()
     margin = 1.0
     if len(free) or (objective.intercept and objective.census.n_offset_blocks):
-        source = objective.whole.derive(lambda block: block.with_design(select(block.design, free)))
-        fitted = solve(
-            Objective(source, objective.loss, intercept=objective.intercept), Settings(tol=1e-7)
-        )
+        fitted = solve(_unpenalised(objective, free), Settings(tol=1e-7))
         coef = np.zeros((objective.n_columns, objective.shape[1]))
         coef[free] = fitted.coef
         # A fit finds those columns' values only nearly, which must not tip another one in.

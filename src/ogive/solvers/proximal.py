@@ -6,7 +6,6 @@ from ogive.kernels.quadratic import SLACK
 from ogive.objective import working_set
 from ogive.objective.objective import Objective, Point
 from ogive.objective.working_set import MAX_UNITS, by_unit, for_units, most_pressing
-from ogive.solvers.coordinates import ColumnModel
 from ogive.solvers.gram_model import GramModel
 from ogive.solvers.loop import Proposal
 
@@ -23,8 +22,8 @@ class ProximalNewton:
 
     def __init__(self, objective: Objective, budget: float = 0, *, is_small: bool = False) -> None:
         self.objective, self.budget, self.is_small = objective, max(budget, 3e6), is_small
-        self.model: GramModel | ColumnModel | None = None
-        self.exact, self.prefers_gram = is_small, False
+        self.model: GramModel | None = None
+        self.exact = is_small
         self.trusted_movement = 0.25
         self.point: Point
 
@@ -54,34 +53,26 @@ class ProximalNewton:
 
     def stricter(self) -> "ProximalNewton | None":
         model = self.model
-        if not isinstance(model, GramModel) or (model.is_exact and model.is_fresh):
+        if not model or (model.is_exact and model.is_fresh):
             return None
         self.model, self.exact = None, True
         return self
 
     def _model(
         self, point: Point, misses: np.ndarray, held: np.ndarray, wanted: np.ndarray
-    ) -> GramModel | ColumnModel:
+    ) -> GramModel:
         """The model in hand, unless it is spent or lacks a unit that should move."""
         objective, model = self.objective, self.model
         if model and _covers(model, wanted):
-            if isinstance(model, GramModel):
-                model.follow(objective, point)
+            model.follow(objective, point)
             if not model.is_spent:
                 return model
-        self.prefers_gram |= isinstance(model, ColumnModel) and model.is_spent
-        self.exact |= isinstance(model, GramModel) and model.is_exact
+        self.exact |= bool(model and model.is_exact)
         self.model = model = None  # its memory goes first
         count = min(4 * int(held.sum()) + 100, 3 * int(wanted.sum()) // 2 + 50)
         if count > 0.7 * len(held) or working_set.gram_work(objective, len(held)) <= self.budget:
             count = len(held)
         pressure = np.where(held, np.inf, misses)
-        gram = working_set.suits_gram(objective, count) or (
-            self.prefers_gram and count <= MAX_UNITS
-        )
-        if objective.source.resident and not gram:
-            self.model = ColumnModel(objective, most_pressing(pressure, count))
-            return self.model
         if held.sum() > 0.9 * MAX_UNITS:  # they take turns, and the others stand still
             pressure = np.where(for_units(objective, objective.thresholds) == 0, np.inf, misses)
         units = most_pressing(pressure, min(count, MAX_UNITS))
@@ -96,5 +87,5 @@ def _misses(theta: np.ndarray, gradient: np.ndarray, thresholds: np.ndarray) -> 
     return (distance / np.where(thresholds, thresholds, np.inf) - (theta == 0)).max(axis=1)
 
 
-def _covers(model: GramModel | ColumnModel, wanted: np.ndarray) -> bool:
+def _covers(model: GramModel, wanted: np.ndarray) -> bool:
     return len(model.units) == len(wanted) or wanted[model.units].sum() == wanted.sum()

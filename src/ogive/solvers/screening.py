@@ -4,22 +4,24 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ogive.core.block import Block
+from ogive.core.columns import correlations
+from ogive.kernels.columns import highest_entries
+from ogive.kernels.path import ROUGH
 from ogive.kernels.quadratic import SLACK
 from ogive.objective.costs import Costs
 from ogive.objective.objective import Objective, Point
-from ogive.objective.restriction import NormalEquations, loss_points, repriced, restricted
-from ogive.objective.working_set import MAX_UNITS, gram_work, most_pressing, suits_gram
-from ogive.solvers.gram_model import GramModel
+from ogive.objective.restriction import NormalEquations, loss_of_scores, repriced, restricted
+from ogive.objective.working_set import MAX_UNITS, most_pressing, suits_normal_equations
+from ogive.solvers.coordinates import Coordinates
 from ogive.solvers.loop import descend
 from ogive.solvers.proximal import ProximalNewton
 from ogive.solvers.report import Ending, Outcome, Trace
+from ogive.solvers.small_path import FEW, suits_walk, walk_from
 
 _COPY_SHARE, _COPY_SHARE_ON_A_PATH = 0.2, 0.5  # of the dense columns
 _SMALL_COPY = 2e6  # elements
 _SMALL = 5e5  # the work of a pass
-_MOST_AHEAD = 8  # solutions that wait for one check
-_ROUGH = 1e-3  # the error that will do while columns are known to be missing
+_MOST_AHEAD = 25  # solutions that wait for one check
 
 Solved = tuple[Ending, Trace, float]
 """An ending, its trace, and the passes over all of X that its work amounts to."""
@@ -38,144 +40,189 @@ class Screen:
     are not in memory are not screened: a narrow pass would read as much as a full one.
     """
 
+    rule: ProximalNewton
+    """It holds the narrow objective and the latest point, whichever method found that."""
+
     def __init__(self, objective: Objective, point: Point, steps: int) -> None:
         objective.require_finite(point.gradient)
         objective.require_finite(point.value)
         self.objective, self.steps, self.work = objective, steps, Costs(objective).work
         self.passes, self.rows = objective.passes, np.empty(0, np.intp)
-        self.rule: ProximalNewton | None = None
-        self.block: Block | None = None
-        self.checked_alpha, self.drift, self.has_read_ahead = objective.alpha, 0.0, False
-        self._stand_at(repriced(objective, point, -objective.alpha))
+        self.point = repriced(objective, point, -objective.alpha)
+        # A column's *entry* is its gradient times its scale: the alpha at which it would move.
+        factors = objective.l1_factors[:, 0] * objective.l1_ratio
+        self.scales = 1 / np.where(factors, factors, np.inf)
+        self.next_entry, self.checked_alpha, self.drift = np.inf, objective.alpha, 0.0
+        each = objective.size + objective.census.n_rows * objective.shape[1]
+        self.most_ahead = min(_MOST_AHEAD, 1 + int(max(self.work / 5, 1e6) / each))  # for memory
+        self.coordinates: Coordinates | None = None
+        self.may_walk, self.may_sweep = True, bool(objective.source.resident)
 
     def advance(self, alphas: list[float], new_trace: Callable[[], Trace]) -> list[Solved]:
         """Solve for one or more of the first alphas."""
-        first, trace, least = alphas[0], new_trace(), 0
-        self.has_read_ahead |= len(alphas) > 1
+        trace, least, alphas = new_trace(), 0, alphas[: self.most_ahead]
+        self.may_sweep &= not trace.settings.callback
         while True:
-            if self.rule is None or self.next_entry > first * SLACK:
-                self._narrow_to(self._likely_rows(alphas, least))
+            if self._reach(alphas) < min(len(alphas), 3):
+                self._narrow_to(self._likely_rows(alphas, least), alphas[0], trace)
                 least = 5 * len(self.rows) // 4  # so that tied columns cannot take turns for ever
-            rough = self.next_entry > first * SLACK
-            traces, endings = [trace], [self._descend(first, trace, rough)]
-            if self.block:
-                for alpha in alphas[1 : 1 if rough else self._most_ahead()]:
-                    # Gradients outside shrink with the residuals, and may go on as they have.
-                    entry = self.next_entry * (alpha / self.checked_alpha) ** self.drift
-                    if alpha < entry or self.passes > 8:
-                        break
-                    traces.append(new_trace())
-                    endings.append(self._descend(alpha, traces[-1], False))
-                endings = self._check(alphas, endings, rough)
+            batch, rough = alphas[: max(self._reach(alphas), 1)], not self._reach(alphas)
+            traces = [trace] + [new_trace() for _ in batch[1:]]
+            endings = self._try_quickly(batch, traces, rough) or self._descend(batch, traces, rough)
+            if len(self.rows) < self.objective.shape[0]:
+                endings = self._check(batch, endings, rough)
             if endings:
                 share, self.passes = self.passes / len(endings), 0.0
                 return [(ending, own, share) for ending, own in zip(endings, traces, strict=False)]
 
-    def _most_ahead(self) -> int:
-        """Their gradients and residuals must stay small beside X."""
-        objective = self.objective
-        each = objective.size + objective.census.n_rows * objective.shape[1]
-        return min(_MOST_AHEAD, int(max(self.work / 16, 1e6) / each))
+    def _reach(self, alphas: list[float]) -> int:
+        """How many of the alphas these rows should last for."""
+        for count, alpha in enumerate(alphas):
+            # Gradients outside shrink with the residuals, and may go on as they have.
+            shrinkage = (alpha / self.checked_alpha) ** self.drift if count else 1 / SLACK
+            if self.next_entry * shrinkage > alpha:
+                return count
+        return len(alphas)
 
-    def _stand_at(self, point: Point) -> None:
-        """Note a gradient over all columns, and from it the alpha at which each would enter."""
-        factors = self.objective.l1_factors[:, 0]
-        with np.errstate(all="ignore"):
-            entries = np.abs(point.gradient).max(axis=1) / factors / self.objective.l1_ratio
-        entries[factors == 0] = np.inf
-        self.point, self.entries = point, entries
-        self._find_next_entry()
-
-    def _find_next_entry(self) -> None:
-        outside = self.entries.copy()
-        outside[self.rows] = 0
-        self.next_entry = float(outside.max())
+    def _entries(self) -> np.ndarray:
+        """Infinite for the columns in the model."""
+        is_held = self.point.theta.any(axis=1) | (self.scales == 0)
+        return np.where(is_held, np.inf, np.abs(self.point.gradient).max(axis=1) * self.scales)
 
     def _likely_rows(self, alphas: list[float], least: int) -> np.ndarray:
         """The columns in the model, and those that are nearest to entering it."""
-        pressure = np.where(self.point.theta.any(axis=1), np.inf, self.entries)
-        n_held, n_wanted = int(np.sum(pressure == np.inf)), int(np.sum(pressure > alphas[0]))
+        objective, entries = self.objective, self._entries()
+        n_held, n_wanted = int(np.sum(entries == np.inf)), int(np.sum(entries > alphas[0]))
         count = 2 * n_wanted + 30 if self.steps > 1 else 1.25 * n_wanted + 50
-        if len(alphas) > 1:  # where the end is in sight, take what should last until then
-            to_the_end = int(np.sum(pressure > 0.85 * min(alphas))) + 30
-            count = to_the_end if to_the_end < 1.3 * count else count
-        elif self.has_read_ahead:
-            count = 1.15 * n_wanted + 30
-        return most_pressing(pressure, int(max(min(count, 3 * n_held + 100), least, n_held)))
+        count = min(
+            count,
+            3 * n_held + (100 if self.steps > 1 else 130),
+            int(np.sum(entries > 0.8 * min(alphas))) + 30,
+        )
+        if objective.n_dense == objective.n_columns:  # spare ones cost less than a failed check
+            count = max(count, min(self.work / 20, 1.1e6) / objective.census.n_rows)
+        return most_pressing(entries, int(max(count, least, n_held)))
 
-    def _narrow_to(self, rows: np.ndarray) -> None:
-        objective, old_rows, old = self.objective, self.rows, self.rule and self.rule.model
-        self.rows, self.rule, self.block = rows, None, None  # the old copy goes first
-        budget = self.steps * self.work
-        if self._pays_to_copy():
-            narrow, self.passes = restricted(objective, rows), self.passes + 1
+    def _narrow_to(self, rows: np.ndarray, alpha: float, trace: Trace) -> None:
+        objective, budget, likely = self.objective, self.steps * self.work, len(rows)
+        vars(self).pop("rule", None)  # the old copies go first
+        self.coordinates, self.block = None, objective.source.resident
+        # Text is swept whole, since bounds skip most of its checks. But turning it takes a while.
+        units = max(likely, np.sum(self._entries() > alpha) / 3) * objective.shape[1]
+        is_text = self.may_sweep and _is_like_text(objective) and units * self.steps > 700
+        if not is_text and self._pays_to_copy(rows):
+            narrow, self.passes = restricted(objective, rows).with_alpha(0.0), self.passes + 1
             self.block = narrow.source.resident
-            if not objective.loss.is_softmax and suits_gram(narrow, len(rows)):
-                budget = np.inf
+            budget = budget if objective.loss.is_softmax or likely > 1000 else np.inf
         else:
-            self.rows, narrow = np.arange(objective.shape[0]), objective
-        narrow = narrow.with_alpha(0.0)
-        self._find_next_entry()
-        self.share = Costs(narrow).work / self.work
-        # Sparse columns can extend one matrix from copy to copy, while curvature changes slowly.
-        is_steady = objective.loss.is_squared or self.steps >= 20
-        extends = budget == np.inf and is_steady and not narrow.n_dense
-        if not extends and suits_normal_equations(narrow, 6 * budget):
+            rows, narrow = np.arange(objective.shape[0]), objective.with_alpha(0.0)
+        self.rows, self.share = rows, Costs(narrow).work / self.work
+        self.next_entry = float(np.delete(self._entries(), rows).max(initial=0))
+        point = Point(self.point.theta[rows], self.point.value, self.point.gradient[rows])
+        walks = self.may_walk and suits_walk(narrow, trace.settings)
+        walks = walks and (self.steps > 1 or len(rows) <= FEW)
+        if is_text or (self._pays_to_sweep(narrow, likely) and not walks):
+            self.coordinates = Coordinates(narrow, point)
+        elif suits_normal_equations(narrow, 6 * budget):
             narrow.source = NormalEquations(narrow)
             self.passes, self.share = self.passes + self.share, 0.0
-        theta, value, gradient = self.point
-        self.rule = rule = ProximalNewton(narrow, budget, is_small=self.work < _SMALL)
-        rule.point = Point(theta[self.rows], value, gradient[self.rows])
-        if extends and isinstance(old, GramModel) and not old.is_cheap:
-            known = old_rows[old.units]
-            places = known.searchsorted(rows).clip(max=len(known) - 1)
-            rule.model = GramModel(narrow, rule.point, np.arange(len(rows)))
-            rule.model.inherit(narrow, rule.point, old, np.where(known[places] == rows, places, -1))
+        self.rule = ProximalNewton(narrow, budget, is_small=self.work < _SMALL)
+        self.rule.point = point
 
-    def _pays_to_copy(self) -> bool:
+    def _pays_to_copy(self, rows: np.ndarray) -> bool:
         objective, census = self.objective, self.objective.census
-        if not objective.source.resident or 2 * len(self.rows) > objective.shape[0]:
+        if not objective.source.resident or 2 * len(rows) > objective.shape[0]:
             return False
         if suits_normal_equations(objective, self.steps * self.work / 2):
             return False
         share = _COPY_SHARE_ON_A_PATH if self.steps > 1 else _COPY_SHARE
         room = share * census.n_rows * objective.n_dense + max(census.n_stored, _SMALL_COPY)
-        return bool(census.n_rows * self.rows.searchsorted(objective.n_dense) <= room)
+        return bool(census.n_rows * rows.searchsorted(objective.n_dense) <= room)
 
-    def _descend(self, alpha: float, trace: Trace, rough: bool) -> Ending:
-        """Start from the last point whose gradient is known: the model's first step is free."""
-        rule, allowed = self.rule, trace.allowed_error
-        assert rule
-        point = repriced(rule.objective, rule.point, alpha - rule.objective.alpha)
-        rule.objective = rule.objective.with_alpha(alpha)
-        trace.allowed_error = max(allowed, rough * _ROUGH)
-        ending = descend(rule.objective, rule, point, trace, rough=rough)
-        trace.allowed_error = allowed
-        self.passes += self.share * rule.objective.passes
-        theta = np.zeros(self.objective.shape)
-        theta[self.rows] = ending.theta
-        return ending._replace(theta=theta)
+    def _pays_to_sweep(self, narrow: Objective, likely: int) -> bool:
+        """Coordinate descent wins once a Hessian would be about as large as its columns."""
+        if not self.may_sweep or narrow.n_columns * narrow.shape[1] <= 100:
+            return False
+        if narrow.loss.is_softmax:  # its Hessian is dear, but so is a copy of a large X
+            is_light = narrow.census.n_rows * narrow.n_dense <= 5 * _SMALL_COPY
+            return is_light or likely * narrow.shape[1] > MAX_UNITS
+        return 4 * likely**2 > min(Costs(narrow).work, MAX_UNITS**2)
+
+    def _try_quickly(self, alphas: list[float], traces: list[Trace], rough: bool) -> list[Ending]:
+        """Endings for the first alphas by one of the quick methods, each of which may give up."""
+        rule, first = self.rule, traces[0]
+        narrow, most_steps = rule.objective.with_alpha(0.0), first.limit - first.iterations
+        allowed = max(first.allowed_error, rough * ROUGH)
+        if self.coordinates:
+            if found := self.coordinates.solve(alphas, allowed, most_steps):
+                self.passes += self.share * self.coordinates.spent()
+            else:
+                rule.point = rule.objective.at(self.coordinates.theta)
+                self.coordinates, self.may_sweep = None, False
+                return self._try_quickly(alphas, traces, rough)
+        elif self.may_walk and suits_walk(narrow, first.settings):
+            if found := walk_from(narrow, rule.point.theta, alphas, allowed, most_steps):
+                rule.objective, rule.point = narrow, narrow.at(found[-1].theta)
+            self.may_walk = len(found) == len(alphas)
+            self.passes += self.share * narrow.passes
+        else:
+            return []
+        for trace, (*_, history) in zip(traces, found, strict=False):
+            trace.history += [s._replace(iteration=s.iteration + trace.iterations) for s in history]
+            trace.iterations += len(history) - 1
+        return [Ending(theta, value, error, Outcome.CONVERGED) for theta, value, error, _ in found]
+
+    def _descend(self, alphas: list[float], traces: list[Trace], rough: bool) -> list[Ending]:
+        """The shared loop, from the last point whose gradient is known: its first step is free."""
+        rule, endings = self.rule, []
+        for alpha, trace in zip(alphas, traces, strict=True):
+            point = repriced(rule.objective, rule.point, alpha - rule.objective.alpha)
+            rule.objective, allowed = rule.objective.with_alpha(alpha), trace.allowed_error
+            trace.allowed_error = max(allowed, rough * ROUGH)
+            endings.append(descend(rule.objective, rule, point, trace, rough=rough))
+            trace.allowed_error = allowed
+            self.passes += self.share * rule.objective.passes
+            if self.passes > 8:  # too much to lose to a failed check
+                break
+        return endings
 
     def _check(self, alphas: list[float], endings: list[Ending], rough: bool) -> list[Ending]:
         """The endings before the first at which a column outside should have entered."""
-        assert self.block
-        points = loss_points(self.objective, self.block, [e.theta for e in endings], self.rows)
-        self.passes += 1
+        objective, outputs = self.objective, self.objective.shape[1]
+        values, gradients = self._points([ending.theta for ending in endings])
+        scales, entries = self.scales.copy(), np.zeros(gradients.shape[1])
+        scales[self.rows], self.passes = 0, self.passes + 1
+        highest_entries(gradients, scales, entries)
         sound, before = [], self.next_entry
-        for alpha, ending, point in zip(alphas, endings, points, strict=False):
-            self._stand_at(point)
+        for place, (alpha, ending) in enumerate(zip(alphas, endings, strict=False)):
+            own, theta = slice(place * outputs, (place + 1) * outputs), np.zeros(objective.shape)
+            theta[self.rows], self.next_entry = ending.theta, float(entries[own].max())
             unfinished = rough or self.next_entry > alpha * SLACK
             if unfinished and ending.outcome in (Outcome.CONVERGED, Outcome.STALLED):
                 break
-            sound.append(ending._replace(value=repriced(self.objective, point, alpha).value))
+            sound.append(ending._replace(theta=theta))
+        self.point = Point(theta, values[place], np.ascontiguousarray(gradients[:, own]))
         if alpha < self.checked_alpha and before * self.next_entry:
             drift = np.log(self.next_entry / before) / np.log(alpha / self.checked_alpha)
             self.drift = min(max(drift, 0), 1)
         self.checked_alpha = alpha
         return sound
 
+    def _points(self, thetas: list[np.ndarray]) -> tuple[list[float], np.ndarray]:
+        """The loss at narrow thetas, and its gradients over all columns, in one pass over X."""
+        objective, whole, values = self.objective, self.objective.source.resident, []
+        assert self.block
+        assert whole
+        shares = self.block.design.scores(*objective.split(np.hstack(thetas)))
+        for part in np.hsplit(shares, len(thetas)):
+            scores = part if whole.offset is None else part + whole.offset
+            part[:], value = loss_of_scores(objective, whole, scores)
+            values.append(value)
+        return values, correlations(whole.design, shares)[: objective.shape[0]]
 
-def suits_normal_equations(objective: Objective, budget: float) -> bool:
-    width = objective.shape[0]
-    fits = width <= MAX_UNITS and width**2 < Costs(objective).work
-    return objective.loss.is_squared and fits and gram_work(objective, width) <= budget
+
+def _is_like_text(objective: Objective) -> bool:
+    """Many sparse columns and long rows, for which a Hessian costs many passes."""
+    n_rows, n_stored = objective.census[:2]
+    is_broad = objective.n_columns - objective.n_dense > FEW
+    return is_broad and n_stored > n_rows * (10 + objective.n_dense / 4)

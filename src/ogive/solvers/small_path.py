@@ -1,84 +1,162 @@
 """The L1 path of a small problem, in one call of a kernel."""
 
 import time
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ogive.core.parallel import serial_blas
+from ogive.core.columns import write_columns
+from ogive.core.parallel import map_ordered, serial_blas
+from ogive.core.storage import to_scipy
 from ogive.kernels import path as kernels
 from ogive.kernels.gram import new_tile
 from ogive.kernels.quadratic import ActiveSet
 from ogive.objective.costs import Costs
 from ogive.objective.objective import Coefficients, Objective
 from ogive.objective.restriction import NormalEquations
-from ogive.solvers.report import Outcome, Report, Settings, Solution, Step
-from ogive.solvers.screening import suits_normal_equations
+from ogive.objective.working_set import suits_normal_equations
+from ogive.solvers.gram_model import GramModel
+from ogive.solvers.report import Outcome, Report, Settings, Solution, Step, Trace
 
-_MOST_COLUMNS, _MOST_ELEMENTS = 256, 1e6
-_MOST_SUMMED = 1024  # columns of least squares: beyond, Ctrl-C would wait for seconds
+_WORTH_ROUNDING = 200  # columns: float32 halves the time of X'X, and costs a pass to confirm
+FEW = 256  # columns, whose Hessian costs next to nothing
+_MOST_UNITS = 1000  # in the Hessian: beyond, Ctrl-C would wait for seconds
+_WORTH_A_THREAD, _MOST_ELEMENTS, _MOST_STEPS = 2e5, 1.2e6, 60
+
+
+class Found(NamedTuple):
+    """The solution for one alpha."""
+
+    theta: np.ndarray
+    value: float
+    error: float
+    history: list[Step]
+
+
+def suits_walk(objective: Objective, settings: Settings) -> bool:
+    """A free column could separate the classes, which takes the shared loop to tell."""
+    width, outputs = objective.shape
+    if outputs > 1 or settings.callback:
+        return False
+    if isinstance(objective.source, NormalEquations):
+        return width <= _MOST_UNITS
+    is_free = not (objective.loss.is_squared or objective.l1_factors[: objective.n_columns].all())
+    is_small = width * objective.census.n_rows <= _MOST_ELEMENTS
+    is_dense = objective.n_columns - objective.n_dense <= FEW
+    return bool(objective.source.resident and is_small and is_dense and not is_free)
 
 
 def walk(
     objective: Objective, alphas: list[float], settings: Settings, start: Coefficients | None
 ) -> list[Solution]:
-    """Solutions for the first alphas: none, unless the problem is small and plain."""
-    is_watched = settings.callback or settings.max_iter is not None
-    if len(alphas) < 3 or is_watched or not _suits(objective, len(alphas)):
+    """Solutions for the first alphas: none, unless the whole problem is small and plain."""
+    if len(alphas) < 3 or objective.shape[1] > 1 or settings.callback:
         return []
-    started, grid, ratio = time.perf_counter(), np.array(alphas), objective.l1_ratio
+    own, allowed = objective.with_alpha(0.0), settings.allowed_error(objective.n_columns)
     theta = objective.null_model() if start is None else objective.parameters(*start)
-    thetas, facts = np.empty((len(grid), len(theta))), np.empty((len(grid), 4))
+    run, found = partial(walk_from, own, theta, alphas, allowed, Trace(settings, allowed).limit), []
     with serial_blas:
-        rows, shift = _rows(objective)
-        count = kernels.walk(
-            rows, ActiveSet.of(np.empty((len(theta),) * 2)), theta[:, 0] - shift,
-            np.outer(grid * (1 - ratio), objective.factors),
-            np.outer(grid * ratio, objective.l1_factors),
-            settings.allowed_error(objective.n_columns), thetas, facts,
-        )  # fmt: skip
-    coefs, intercepts = objective.uncentred((thetas[:count] + shift).T)
-    seconds, message = (time.perf_counter() - started) / max(count, 1), Outcome.CONVERGED.value
-    solutions = []
-    for coef, intercept, (value, error, norm, steps) in zip(
-        coefs.T[..., None], intercepts[:, None], facts[:count].tolist(), strict=True
-    ):
-        passes = 1 / count if objective.loss.is_squared else steps
-        history = [Step(int(steps), value, norm, 1.0, seconds)]
-        report = Report(
-            True, message, "proximal-newton", value, error, int(steps), passes, seconds, history
+        if own.size <= _MOST_UNITS and suits_normal_equations(
+            own, len(alphas) * Costs(own).work / 2
+        ):
+            if own.n_dense > _WORTH_ROUNDING and allowed > 1e-7:
+                own.source = NormalEquations(own, np.float32)
+                found, own.passes = _confirmed(objective, own, alphas, run()), own.passes + 1
+                own.source = objective.source
+            if not found:
+                own.source = NormalEquations(own)
+        if not found and suits_walk(own, settings):
+            found = run()
+    report = partial(Report, True, Outcome.CONVERGED.value, "proximal-newton")
+    passes = own.passes / max(len(found), 1)
+    return [
+        Solution(
+            *own.coefficients(new),
+            report(value, error, len(steps) - 1, passes, steps[0].seconds, steps),
         )
-        solutions.append(Solution(*objective.expand(coef, intercept), report))
-    return solutions
+        for new, value, error, steps in found
+    ]
 
 
-def _suits(objective: Objective, steps: int) -> bool:
-    """A free column could separate the classes, which takes the shared loop to tell."""
-    (width, outputs), n_rows = objective.shape, objective.census.n_rows
-    if outputs > 1 or width > (_MOST_SUMMED if objective.loss.is_squared else _MOST_COLUMNS):
-        return False
-    if objective.loss.is_squared:
-        budget = steps * Costs(objective).work / 2
-        return width <= _MOST_COLUMNS or suits_normal_equations(objective, budget)
-    is_free = not objective.l1_factors[: objective.n_columns].all()
-    return bool(objective.source.resident and width * n_rows <= _MOST_ELEMENTS and not is_free)
+def _confirmed(
+    objective: Objective, rounded: Objective, alphas: list[float], found: list[Found]
+) -> list[Found]:
+    """What float32 sums gave, if the rows confirm it at the least alpha, where they err most."""
+    if len(found) < len(alphas):
+        return []
+    priced, last = rounded.with_alpha(min(alphas)), found[np.argmin(alphas)]
+    point = objective.with_alpha(priced.alpha).at(last.theta)
+    model = GramModel(priced, point, np.arange(priced.size))
+    model.form(priced, point, exact=True)
+    gap = model.step(priced, point, 0.0)[1]
+    is_near = max(1e3 * gap, abs(point.value - last.value)) < 1e-6 * point.value
+    return found if is_near and model.solvers[0].independence() > 1e-4 else []
 
 
-def _rows(objective: Objective) -> tuple[kernels.Rows, np.ndarray]:
-    """The kernel's view of the problem, and the point that it measures theta from."""
-    width, total = objective.shape[0], objective.census.total_weight
-    if objective.loss.is_squared:
-        kept = np.append(np.arange(width), -1)
-        z = NormalEquations(objective).sums[kept].take(kept, axis=1) / total
-        vectors, shift = np.empty((5, 0)), objective.null_model()[:, 0]
-    else:
-        block = objective.source.resident
-        assert block
-        vectors, shift = np.zeros((5, block.design.n_rows)), np.zeros(width)
-        z = new_tile(width, block.design.n_rows, np.dtype(float))
-        for rows, tile in block.design.tiles("F"):
-            z[:width, rows.start : rows.start + len(tile)] = tile.T[:width]
-        vectors[0], vectors[1] = block.targets[:, 0], block.weights / total
-        vectors[2] = 0 if block.offset is None else block.offset[:, 0]
-    targets, weights, offset, bends, formed = vectors
-    tile = new_tile(width, min(len(targets), 512), np.dtype(float))
-    return kernels.Rows(z, targets, weights, offset, bends, formed, tile), shift
+def walk_from(
+    objective: Objective, theta: np.ndarray, alphas: list[float], allowed: float, most_steps: int
+) -> list[Found]:
+    """Solve from theta for each alpha in turn, until one needs the shared loop."""
+    z, shift = _columns(objective)
+    is_long = len(alphas) >= 6 and z.size > _WORTH_A_THREAD and objective.source.resident
+    middle = (2 * len(alphas) + 2) // 3 if is_long else len(alphas)  # later steps cost more
+    run = partial(_stretch, objective, z, theta, shift, allowed, most_steps)
+    first, *rest = map_ordered(run, [own for own in (alphas[:middle], alphas[middle:]) if own])
+    found = first + rest[0] if rest and len(first) == middle else first
+    objective.passes += bool(objective.source.resident) * sum(len(f.history) - 1 for f in found)
+    return found
+
+
+def _columns(objective: Objective) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel's `z`, and the point that it measures theta from."""
+    source, shift = objective.source, np.zeros(objective.shape)
+    if isinstance(source, NormalEquations):
+        shift[objective.n_columns :] = source.shift
+        return source.sums / objective.census.total_weight, shift
+    assert source.resident
+    design = source.resident.design
+    z = new_tile(len(shift), design.n_rows, np.dtype(float))
+    write_columns(design, z[: design.n_dense])
+    if design.sparse:
+        z[design.n_dense : design.n_columns, : design.n_rows] = to_scipy(design.sparse).T.toarray()
+    z[design.n_columns :] = 1
+    return z, shift
+
+
+def _stretch(
+    objective: Objective, z: np.ndarray, theta: np.ndarray, shift: np.ndarray,
+    allowed: float, most_steps: int, alphas: list[float],
+) -> list[Found]:  # fmt: skip
+    started, width, ratio = time.perf_counter(), len(theta), objective.l1_ratio
+    room = min(width, _MOST_UNITS)
+    units = kernels.Units(
+        np.arange(width), (theta - shift)[:, 0], np.empty(width),
+        ratio * objective.l1_factors[:, 0], (1 - ratio) * objective.factors[:, 0],
+    )  # fmt: skip
+    thetas, facts = np.zeros((len(alphas), width)), np.empty((len(alphas), 3))
+    lines = np.empty((len(alphas), min(most_steps + 1, _MOST_STEPS), 2))
+    count = kernels.walk(
+        _rows(objective, z, room), units, ActiveSet.of(np.empty((room, room))), np.array(alphas),
+        allowed, 1e-3 if width <= FEW else 0.05, thetas, facts, lines,
+    )  # fmt: skip
+    seconds, found = (time.perf_counter() - started) / max(count, 1), []
+    for new, own, (value, error, steps) in zip(
+        thetas[..., None] + shift, lines, facts[:count].tolist(), strict=False
+    ):
+        pairs = enumerate(own[: int(steps) + 1].tolist())
+        history = [Step(k, level, norm, 1.0, seconds) for k, (level, norm) in pairs]
+        found.append(Found(new, value, error, history))
+    return found
+
+
+def _rows(objective: Objective, z: np.ndarray, room: int) -> kernels.Rows:
+    block = objective.source.resident
+    targets, weights, offset, bends, formed = np.ones((5, block.design.n_rows if block else 0))
+    if block:
+        targets[:], weights[:] = block.targets[:, 0], block.weights / objective.census.total_weight
+        offset[:] = 0 if block.offset is None else block.offset[:, 0]
+    return kernels.Rows(
+        objective.loss.is_squared, z, targets, weights, offset, np.empty(len(targets) or len(z)),
+        bends, formed, new_tile(room, min(len(targets), 512), np.dtype(float)),
+    )  # fmt: skip
