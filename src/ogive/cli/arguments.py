@@ -5,199 +5,7 @@ from typing import Any
 
 from ogive import __version__
 
-_FILES = (
-    "CSV, TSV, Parquet, JSON Lines, xlsx, LIBSVM, fastText, or a folder for each class; "
-    "several, a glob, or - for standard input"
-)
-
-
-def parser() -> ArgumentParser:
-    top = ArgumentParser(prog="ogive", description="Exact, fast linear and logistic regression.")
-    top.add_argument("--version", action="version", version=f"ogive {__version__}")
-    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(name: str, purpose: str, model: bool = True, files: str = "+") -> ArgumentParser:
-        # A flag that is not given is not passed, so defaults stand in one place, in Python.
-        new = commands.add_parser(
-            name, help=purpose, description=purpose, argument_default=SUPPRESS
-        )
-        if model:
-            new.add_argument("model", metavar="MODEL", help="a file that `ogive fit` wrote")
-        new.add_argument("files", metavar="FILE", nargs=files, help=_FILES)
-        _reading_flags(new)
-        if name not in ("explain", "report"):
-            _scale_flags(new)
-        return new
-
-    _fit_flags(command("fit", "Fit a model to a table.", model=False))
-
-    predict = command(
-        "predict", "Write a prediction for each row of FILE or standard input.", files="*"
-    )
-    _output_flag(predict, "a .csv, .tsv, .jsonl or .parquet file (default: CSV on standard output)")
-    _threshold_flag(predict)
-    predict.add_argument("--top", type=_count, metavar="K", help="give the K likeliest classes")
-    _names_flag(predict, "--keep", "copy these to the output (default: the row ids)")
-
-    evaluate = command("evaluate", "Score a model on rows that have the target.")
-    _threshold_flag(evaluate)
-    _json_flag(evaluate)
-
-    explain = command(
-        "explain", "Show the weights, or each column's part in each row's score.", files="*"
-    )
-    _output_flag(explain, "write the whole table to a .csv, .tsv, .jsonl or .parquet file")
-    explain.add_argument("--top", type=_count, metavar="K", help="show the K largest effects")
-    _json_flag(explain)
-
-    report = command("report", "Write an HTML page of scores, plots, weights and mistakes.")
-    _output_flag(report, "the page to write", required=True)
-
-    _infer_flags(command("infer", "Estimate effects, with errors and tests.", model=False))
-    return top
-
-
-def _infer_flags(infer: ArgumentParser) -> None:
-    infer.add_argument(
-        "formula",
-        metavar="FORMULA",
-        help='such as "y ~ a + log(b) + C(c)"; several go side by side',
-    )
-    model = infer.add_argument_group("model")
-    model.add_argument(
-        "--loss", choices=["squared", "logistic", "softmax"], help="default: by the response"
-    )
-    model.add_argument("--weight", metavar="COLUMN", help="precision weights, or numbers of trials")
-    model.add_argument(
-        "--frequency", action="store_const", const="frequency", dest="weight_type",
-        help="the weights count repeated rows",
-    )  # fmt: skip
-    model.add_argument("--offset", metavar="COLUMN", help="a known part of each row's score")
-    model.add_argument("--firth", action="store_true", help="finite estimates under separation")
-    model.add_argument("--cov", metavar="KIND", help="classical (default), HC0, HC1, HC2 or HC3")
-    model.add_argument("--cluster", metavar="COLUMN", help="rows that share a value may correlate")
-    model.add_argument("--level", type=float, metavar="P", help="of intervals (default: 0.95)")
-    model.add_argument("--threads", type=_count, metavar="N", help="default: all cores")
-    model.add_argument("--device", help="cuda or cuda:N fits on a GPU (default: cpu)")
-
-    output = infer.add_argument_group("output")
-    for flag, purpose in {
-        "tests": "add a test of each term",
-        "odds": "give odds ratios with intervals",
-        "effects": "add average marginal effects",
-        "vif": "add variance inflation factors",
-    }.items():
-        output.add_argument(
-            f"--{flag}", action="append_const", const=flag, dest="extras", help=purpose
-        )
-    output.add_argument(
-        "--side-by-side", action="store_true", help="a table as for a paper, even of one model"
-    )
-    _names_flag(output, "--omit", "hide these variables in that table")
-    output.add_argument("--digits", type=_count, metavar="N", help="its decimals (default: 3)")
-    style = output.add_mutually_exclusive_group()
-    for name in ("JSON", "Markdown", "LaTeX", "CSV"):
-        style.add_argument(
-            f"--{name.lower()}", action="store_const", const=name.lower(), dest="style",
-            help=f"print {name}",
-        )  # fmt: skip
-
-
-def _fit_flags(fit: ArgumentParser) -> None:
-    fit.add_argument("-t", "--target", metavar="COLUMN", help="the column to predict")
-    _output_flag(fit, "save the model to this file")
-    _json_flag(fit)
-
-    roles = fit.add_argument_group("columns (names are separated by commas)")
-    _names_flag(roles, "--features", "use only these")
-    _names_flag(roles, "--ignore", "leave these out")
-    _names_flag(roles, "--numeric", "read these as numbers")
-    _names_flag(roles, "--categorical", "read these as categories")
-    _names_flag(roles, "--dates", "read these as dates")
-    _names_flag(roles, "--text", "read these as free text")
-    roles.add_argument("--weight", metavar="COLUMN", help="how many times each row counts")
-    roles.add_argument("--offset", metavar="COLUMN", help="a known part of each row's score")
-    roles.add_argument(
-        "--groups", metavar="COLUMN", help="rows that share a value are held out together"
-    )
-
-    text = fit.add_argument_group("text (each follows from the data unless it is given)")
-    text.add_argument("--ngrams", type=int, metavar="N", help="the longest run of words")
-    text.add_argument(
-        "--char-ngrams", type=int, metavar="N", help="the longest run of characters; 0 for none"
-    )
-    text.add_argument("--weighting", choices=["tfidf", "tfidf-nb", "nb", "binary", "count"])
-    text.add_argument("--min-df", type=_count, metavar="N", help="rows that must have an n-gram")
-    text.add_argument(
-        "--max-features", type=_count, metavar="N", help="prune to the N most telling n-grams"
-    )
-    text.add_argument(
-        "--text-scale", type=float, metavar="S", help="the size of text beside other columns"
-    )
-
-    model = fit.add_argument_group("model")
-    model.add_argument(
-        "--loss", choices=["squared", "logistic", "softmax"], help="default: by the target"
-    )
-    model.add_argument(
-        "--alpha", type=_number_or_text, help="strength of the penalty (default: auto)"
-    )
-    model.add_argument(
-        "--l1-ratio", type=float, metavar="R", help="0 is ridge (default), 1 is lasso"
-    )
-    model.add_argument(
-        "--class-weight", type=_class_weight, metavar="W", help="balanced, or such as yes=5,no=1"
-    )
-    model.add_argument(
-        "--validation",
-        type=_number_or_text,
-        metavar="FILE|SHARE",
-        help="rows to score the model on",
-    )
-    model.add_argument("--solver", help="default: auto")
-    model.add_argument("--seed", type=int, help="for the choice of held-out rows (default: 0)")
-    model.add_argument("--threads", type=_count, metavar="N", help="default: all cores")
-    model.add_argument("--device", help="cuda or cuda:N fits on a GPU (default: cpu)")
-
-
-def _reading_flags(command: ArgumentParser) -> None:
-    group = command.add_argument_group("where a file leaves it open")
-    group.add_argument(
-        "--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,"
-    )
-    order = group.add_mutually_exclusive_group()
-    order.add_argument("--day-first", action="store_true", help="01/02/2024 is in February")
-    order.add_argument(
-        "--month-first", action="store_false", dest="day_first", help="it is in January"
-    )
-    group.add_argument("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252")
-
-
-def _scale_flags(command: ArgumentParser) -> None:
-    group = command.add_argument_group("large data")
-    group.add_argument(
-        "--memory", metavar="SIZE", help="the most to use, such as 1GB (default: what is free)"
-    )
-    group.add_argument(
-        "--scheduler", metavar="ADDRESS", help="of a Dask cluster, whose workers read the files"
-    )
-
-
-def _output_flag(command: ArgumentParser, purpose: str, required: bool = False) -> None:
-    command.add_argument("-o", "--output", metavar="OUT", help=purpose, required=required)
-
-
-def _json_flag(command: ArgumentParser) -> None:
-    command.add_argument("--json", action="store_true", dest="as_json", help="print JSON")
-
-
-def _threshold_flag(command: ArgumentParser) -> None:
-    purpose = "the probability that the later of two classes needs (default: 0.5)"
-    command.add_argument("--threshold", type=float, metavar="P", help=purpose)
-
-
-def _names_flag(command: Any, flag: str, purpose: str) -> None:
-    command.add_argument(flag, action="extend", type=_names, metavar="NAMES", help=purpose)
+Flags = dict[str, dict[str, Any]]  # a flag's spellings, and the arguments of `add_argument`
 
 
 def _names(text: str) -> list[str]:
@@ -224,3 +32,143 @@ def _class_weight(text: str) -> str | dict[str, float | str]:
         return text
     pairs = (pair.rpartition("=") for pair in _names(text))
     return {label: _number_or_text(weight) for label, _, weight in pairs}
+
+
+def _value(metavar: str, purpose: str, kind: Any = str, **more: Any) -> dict[str, Any]:
+    return {"metavar": metavar, "help": purpose, "type": kind, **more}
+
+
+def _columns(purpose: str) -> dict[str, Any]:
+    return _value("NAMES", purpose, _names, action="extend")
+
+
+def _switch(purpose: str, dest: str, const: Any = True, action: str = "store") -> dict[str, Any]:
+    return {"help": purpose, "dest": dest, "const": const, "action": f"{action}_const"}
+
+
+_FILES = (
+    "CSV, TSV, Parquet, JSON Lines, xlsx, LIBSVM, fastText, or a folder for each class; "
+    "several, a glob, or - for standard input"
+)
+_TABLE = "a .csv, .tsv, .jsonl or .parquet file"
+_JSON: Flags = {"--json": _switch("print JSON", "as_json")}
+_THRESHOLD: Flags = {
+    "--threshold": _value("P", "that the later of two classes must reach (default: 0.5)", float)
+}
+_READING: Flags = {
+    "--decimal": _value("MARK", "the decimal mark: . or ,", choices=[".", ","]),
+    "--day-first": _switch("01/02/2024 is in February", "day_first"),
+    "--month-first": _switch("it is in January", "day_first", False),
+    "--encoding": _value("NAME", "if not UTF-8, UTF-16 or Windows-1252"),
+}
+_LARGE: Flags = {
+    "--memory": _value("SIZE", "the most to use, such as 1GB (default: what is free)"),
+    "--scheduler": _value("ADDRESS", "of a Dask cluster, whose workers read the files"),
+}
+_MODEL: Flags = {
+    "--loss": {"choices": ["squared", "logistic", "softmax"], "help": "default: by the target"},
+    "--offset": _value("COLUMN", "a known part of each row's score"),
+    "--threads": _value("N", "default: all cores", _count),
+    "--device": _value("DEVICE", "cuda or cuda:N fits on a GPU (default: cpu)"),
+}
+_FIT: dict[str, Flags] = {
+    "": {
+        "-t --target": _value("COLUMN", "the column to predict"),
+        "-o --output": _value("OUT", "save the model to this file"),
+        **_JSON,
+    },
+    "columns (names are separated by commas)": {
+        "--features": _columns("use only these"),
+        "--ignore": _columns("leave these out"),
+        "--numeric": _columns("read these as numbers"),
+        "--categorical": _columns("read these as categories"),
+        "--dates": _columns("read these as dates"),
+        "--text": _columns("read these as free text"),
+        "--weight": _value("COLUMN", "how many times each row counts"),
+        "--groups": _value("COLUMN", "rows that share a value are held out together"),
+    },
+    "text (each follows from the data unless it is given)": {
+        "--ngrams": _value("N", "the longest run of words", int),
+        "--char-ngrams": _value("N", "the longest run of characters; 0 for none", int),
+        "--weighting": {"choices": ["tfidf", "tfidf-nb", "nb", "binary", "count"]},
+        "--min-df": _value("N", "rows that must have an n-gram", _count),
+        "--max-features": _value("N", "prune to the N most telling n-grams", _count),
+        "--text-scale": _value("S", "the size of text beside other columns", float),
+    },
+    "model": {
+        "--alpha": _value("ALPHA", "strength of the penalty (default: auto)", _number_or_text),
+        "--l1-ratio": _value("R", "0 is ridge (default), 1 is lasso", float),
+        "--class-weight": _value("W", "balanced, or such as yes=5,no=1", _class_weight),
+        "--validation": _value("FILE|SHARE", "rows to score the model on", _number_or_text),
+        "--solver": _value("SOLVER", "default: auto"),
+        "--seed": _value("SEED", "for the choice of held-out rows (default: 0)", int),
+        **_MODEL,
+    },
+}
+_PREDICT: Flags = {
+    "-o --output": _value("OUT", f"{_TABLE} (default: CSV on standard output)"),
+    **_THRESHOLD,
+    "--top": _value("K", "give the K likeliest classes", _count),
+    "--keep": _columns("copy these to the output (default: the row ids)"),
+}
+_EXPLAIN: Flags = {
+    "-o --output": _value("OUT", f"write the whole table to {_TABLE}"),
+    "--top": _value("K", "show the K largest effects", _count),
+    **_JSON,
+}
+_REPORT: Flags = {"-o --output": _value("OUT", "the page to write", required=True)}
+_INFER: dict[str, Flags] = {
+    "": {"formula": _value("FORMULA", 'such as "y ~ a + log(b) + C(c)"; several go side by side')},
+    "model": {
+        "--weight": _value("COLUMN", "precision weights, or numbers of trials"),
+        "--frequency": _switch("the weights count repeated rows", "weight_type", "frequency"),
+        "--firth": _switch("finite estimates under separation", "firth"),
+        "--cov": _value("KIND", "classical (default), HC0, HC1, HC2 or HC3"),
+        "--cluster": _value("COLUMN", "rows that share a value may correlate"),
+        "--level": _value("P", "of intervals (default: 0.95)", float),
+        **_MODEL,
+    },
+    "output": {
+        "--tests": _switch("add a test of each term", "extras", "tests", "append"),
+        "--odds": _switch("give odds ratios with intervals", "extras", "odds", "append"),
+        "--effects": _switch("add average marginal effects", "extras", "effects", "append"),
+        "--vif": _switch("add variance inflation factors", "extras", "vif", "append"),
+        "--side-by-side": _switch("a table as for a paper, even of one model", "side_by_side"),
+        "--omit": _columns("hide these variables in that table"),
+        "--digits": _value("N", "its decimals (default: 3)", _count),
+        "--json": _switch("print JSON", "style", "json"),
+        "--markdown": _switch("print Markdown", "style", "markdown"),
+        "--latex": _switch("print LaTeX", "style", "latex"),
+        "--csv": _switch("print CSV", "style", "csv"),
+    },
+}
+_COMMANDS: dict[str, tuple[str, dict[str, Flags]]] = {
+    "fit": ("Fit a model to a table.", _FIT),
+    "predict": ("Write a prediction for each row of FILE or standard input.", {"": _PREDICT}),
+    "evaluate": ("Score a model on rows that have the target.", {"": _THRESHOLD | _JSON}),
+    "explain": ("Show the weights, or each column's part in each row's score.", {"": _EXPLAIN}),
+    "report": ("Write an HTML page of scores, plots, weights and mistakes.", {"": _REPORT}),
+    "infer": ("Estimate effects, with errors and tests.", _INFER),
+}
+
+
+def parser() -> ArgumentParser:
+    top = ArgumentParser(prog="ogive", description="Exact, fast linear and logistic regression.")
+    top.add_argument("--version", action="version", version=f"ogive {__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (purpose, groups) in _COMMANDS.items():
+        # A flag that is not given is not passed, so defaults stand in one place, in Python.
+        own = commands.add_parser(
+            name, help=purpose, description=purpose, argument_default=SUPPRESS
+        )
+        if name not in ("fit", "infer"):
+            own.add_argument("model", metavar="MODEL", help="a file that `ogive fit` wrote")
+        count = "*" if name in ("predict", "explain") else "+"
+        own.add_argument("files", metavar="FILE", nargs=count, help=_FILES)
+        large = {} if name in ("explain", "report") else _LARGE
+        shared = {"where a file leaves it open": _READING, "large data": large}
+        for title, flags in (groups | shared).items():
+            group = own.add_argument_group(title) if title else own
+            for spellings, details in flags.items():
+                group.add_argument(*spellings.split(), **details)
+    return top

@@ -2,14 +2,13 @@
 
 import datetime
 from collections import Counter
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ogive.encode.column import MISSING_TERM, Block, Column, Ignored, Terms
-from ogive.encode.number import Moments, Number, report_bad
+from ogive.encode.column import MISSING_TERM, Block, Column, Terms
+from ogive.encode.number import Measure, Moments
 from ogive.read.dates import EPOCH, MONTHS, REAL_SECONDS, parse_dates, read_date
 from ogive.read.table import Table
 
@@ -32,27 +31,13 @@ def _cycle_codes(seconds: np.ndarray, cycle: str) -> np.ndarray:
 
 
 @dataclass
-class Date(Column):
+class Date(Measure):
     role = "date"
     day_first: bool | None = None
-    mean: float = 0.0
-    scale: float = 1.0
-    has_gaps: bool = False
     cycles: list[str] = field(default_factory=list)  # those that varied in training
 
-    @cached_property
-    def _trend(self) -> Number:
-        return Number(self.name, mean=self.mean, scale=self.scale, has_gaps=self.has_gaps)
-
-    def parse(self, table: Table) -> np.ndarray:
-        seconds, bad, _ = parse_dates(table, self.name, self.day_first)
-        report_bad(table, self.name, bad, "dates")
-        return seconds
-
-    def read(self, table: Table) -> Block:
-        seconds, bad, _ = parse_dates(table, self.name, self.day_first)
-        report_bad(table, self.name, bad, "dates", seconds)
-        return self.encode(seconds)
+    def _parsed(self, table: Table) -> tuple[np.ndarray, np.ndarray, str]:
+        return *parse_dates(table, self.name, self.day_first)[:2], "dates"
 
     def scan(self, values: np.ndarray, weights: np.ndarray | None) -> list[Any]:
         known = values[~np.isnan(values)]
@@ -62,17 +47,12 @@ class Date(Column):
         return [Moments.of(values / _DAY, weights), *seen]
 
     def freeze(self, scan: list[Any]) -> Column:
-        trend = Number(self.name).freeze(scan[0])
-        if not isinstance(trend, Number):
-            return Ignored(self.name, trend.reason)
         cycles = [cycle for cycle, seen in zip(_CYCLES, scan[1:], strict=True) if len(seen) > 1]
-        return replace(
-            self, mean=trend.mean, scale=trend.scale, has_gaps=trend.has_gaps, cycles=cycles
-        )
+        return self._standardised(scan[0], cycles=cycles)
 
     def encode(self, values: np.ndarray) -> Block:
         codes = [_cycle_codes(values, cycle) for cycle in self.cycles]
-        return Block(self._trend.encode(values / _DAY).dense, codes=codes)
+        return Block(super().encode(values / _DAY).dense, codes=codes)
 
     def encode_cell(self, cell: Any) -> Terms | None:
         if not isinstance(cell, str | datetime.date):
@@ -99,14 +79,6 @@ class Date(Column):
         levels = [level for cycle in self.cycles for level in _CYCLES[cycle]]
         names = ["(days since 1970)", *[MISSING_TERM] * self.has_gaps, *levels]
         return [names[feature] for feature in features]
-
-    def scales(self) -> np.ndarray:
-        scales = super().scales()
-        scales[0] = self.scale
-        return scales
-
-    def centres(self) -> list[float]:
-        return self._trend.centres()
 
     def detail(self) -> str:
         order = {None: "", True: "day first; ", False: "month first; "}[self.day_first]

@@ -42,50 +42,76 @@ class Moments:
 
 
 @dataclass
-class Number(Column):
-    role = "number"
-    unit: str = ""
-    decimal: str | None = None
+class Measure(Column):
+    """What numbers and dates share: a standardised value, and an indicator if it had gaps."""
+
     mean: float = 0.0
     scale: float = 1.0
     has_gaps: bool = False
 
-    @property
-    def _kind(self) -> str:
-        return "percentages written like 45%" if self.unit == "%" else "numbers"
+    def _parsed(self, table: Table) -> tuple[np.ndarray, np.ndarray, str]:
+        """The values, the rows whose cells could not be read, and what those should have been."""
+        raise NotImplementedError
 
     def parse(self, table: Table) -> np.ndarray:
-        values, bad = parse_numbers(table, self.name, self.unit, self.decimal)
-        report_bad(table, self.name, bad, self._kind)
+        values, bad, kind = self._parsed(table)
+        table.fault(f"cells of {self.name!r} that are not {kind}, read as missing", self.name, bad)
         return values
 
     def read(self, table: Table) -> Block:
-        values, bad = parse_numbers(table, self.name, self.unit, self.decimal)
-        report_bad(table, self.name, bad, self._kind, values)
-        if not self.has_gaps and (gaps := np.isnan(values)).any():
+        values, bad, kind = self._parsed(table)
+        if (gaps := np.isnan(values)).any():
+            name = self.name
+            # Mostly bad cells mean another column, unless they are a few late in a stream.
+            is_telling = len(bad) >= 100 or table.row_numbers()[0] < 100
+            if is_telling and len(bad) > np.count_nonzero(~gaps):
+                first = table.cell(name, bad[0])
+                raise InputError(f"the model reads {name!r} as {kind}, but it has {first}")
+            table.fault(f"cells of {name!r} that are not {kind}, read as missing", name, bad)
             gaps[bad] = False
-            what = f"gaps in {self.name!r}, which had none in training, filled with its mean"
-            table.fault(what, self.name, np.flatnonzero(gaps))
+            what = f"gaps in {name!r}, which had none in training, filled with its mean"
+            table.fault(what, name, np.flatnonzero(gaps & (not self.has_gaps)))
         return self.encode(values)
 
-    def scan(self, values: np.ndarray, weights: np.ndarray | None) -> Moments:
-        return Moments.of(values, weights)
-
-    def freeze(self, scan: Moments) -> Column:
-        if not scan.weight or not (scan.squares or scan.gaps):
-            return Ignored(self.name, "constant" if scan.weight else "empty")
-        scale = (scan.squares / (scan.weight + scan.gaps)) ** 0.5
-        return replace(self, mean=scan.mean, scale=scale or 1.0, has_gaps=scan.gaps > 0)
+    def _standardised(self, moments: Moments, **learned: Any) -> Column:
+        if not moments.weight or not (moments.squares or moments.gaps):
+            return Ignored(self.name, "constant" if moments.weight else "empty")
+        scale = (moments.squares / (moments.weight + moments.gaps)) ** 0.5 or 1.0
+        return replace(self, mean=moments.mean, scale=scale, has_gaps=moments.gaps > 0, **learned)
 
     def encode(self, values: np.ndarray) -> Block:
         scaled, missing = (values - self.mean) / self.scale, np.isnan(values)
         scaled[missing] = 0
         return Block([scaled, missing] if self.has_gaps else [scaled])
 
+    def scales(self) -> np.ndarray:
+        scales = super().scales()
+        scales[0] = self.scale
+        return scales
+
+    def centres(self) -> list[float]:
+        return [self.mean, 0.0][: 1 + self.has_gaps]
+
+
+@dataclass
+class Number(Measure):
+    role = "number"
+    unit: str = ""
+    decimal: str | None = None
+
+    def _parsed(self, table: Table) -> tuple[np.ndarray, np.ndarray, str]:
+        kind = "percentages written like 45%" if self.unit == "%" else "numbers"
+        return *parse_numbers(table, self.name, self.unit, self.decimal), kind
+
+    def scan(self, values: np.ndarray, weights: np.ndarray | None) -> Moments:
+        return Moments.of(values, weights)
+
+    def freeze(self, scan: Moments) -> Column:
+        return self._standardised(scan)
+
     def encode_cell(self, cell: Any) -> Terms | None:
-        if self.unit == "%":
-            return None
-        if isinstance(cell, float | int | np.integer | np.floating) and abs(float(cell)) <= LARGEST:
+        is_number = isinstance(cell, float | int | np.integer | np.floating)
+        if is_number and self.unit != "%" and abs(float(cell)) <= LARGEST:
             return [(0, (float(cell) - self.mean) / self.scale)]
         return [(1, 1.0)] if self.has_gaps and cell is None else None
 
@@ -96,24 +122,6 @@ class Number(Column):
     def terms(self, features: np.ndarray) -> list[str]:
         return [MISSING_TERM if feature else "" for feature in features]
 
-    def scales(self) -> np.ndarray:
-        return np.array([self.scale, 1.0][: 1 + self.has_gaps])
-
-    def centres(self) -> list[float]:
-        return [self.mean, 0.0][: 1 + self.has_gaps]
-
     def detail(self) -> str:
         unit = f" {self.unit}" if self.unit else ""
         return f"mean {self.mean:.4g}{unit}" + "; gaps filled and marked" * self.has_gaps
-
-
-def report_bad(
-    table: Table, name: str, bad: np.ndarray, kind: str, new: np.ndarray | None = None
-) -> None:
-    """Count cells that could not be read. If most of `new` rows are such, the column is wrong."""
-    # A few in a later part of a stream say nothing of the whole column.
-    is_telling = len(bad) >= 100 or (len(bad) and table.row_numbers()[0] < 100)
-    if is_telling and new is not None and len(bad) > np.count_nonzero(~np.isnan(new)):
-        first = table.cell(name, bad[0])
-        raise InputError(f"the model reads {name!r} as {kind}, but it has {first}")
-    table.fault(f"cells of {name!r} that are not {kind}, read as missing", name, bad)

@@ -21,7 +21,7 @@ def weight_columns(model: "Model", top: int | None = None) -> dict[str, np.ndarr
 
     `effect` is the weight times the feature's standard deviation, which compares across units.
     """
-    encoder, outputs = model.encoder, model.coef.shape[1]
+    encoder, outputs = model.encoder, len(model.intercept)
     order = np.concatenate(encoder.slots)
     centres = [centre for column in encoder.used for centre in column.centres()]
     plain = model.coef / encoder.scales()[:, None]

@@ -199,11 +199,6 @@ class Ranking:
         return float(np.trapezoid(true, false))
 
 
-def roc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """False and true positive rates, as two rows, with a point for each distinct score."""
-    return Ranking.of(scores, weights * [~positive, positive]).rates()
-
-
 def calibration(rows: Outcomes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Mean probability, observed share and weight in each bin of probability that has rows."""
     predicted, observed, mass = _calibration_sums(rows)

@@ -63,7 +63,7 @@ def _plots(model: "Model", rows: metrics.Outcomes) -> list[Plot]:
     plots, diagonal, (stated, happened) = [], [[0, 1], [0, 1]], rows.claims
     if model.target.labels and happened.any() and not happened.all():
         title = "ROC" + " of confidence in a right answer" * (len(model.classes) > 2)
-        curve = metrics.roc(stated, happened == 1, rows.weights)
+        curve = metrics.Ranking.of(stated, rows.weights * [happened == 0, happened]).rates()
         rates = "false positive rate", "true positive rate"
         plots.append(_plot(title, rates, "line", curve, diagonal))
     shares = "stated probability", "observed share"

@@ -53,19 +53,19 @@ class Source:
         if not self.files:
             yield replace(blank, columns=frame_columns(self.data, self.wanted))
         start = 0
-        names: dict[str, set[str]] = {}
+        expected: set[str] = set()
         for file in self.files:
+            found: set[str] = set()
             with _reading(file):
                 own = replace(blank, origin=file.name, from_file=True)
                 for batch in read_file(file, own, self.wanted):
                     yield replace(batch, positions=range(start, start + len(batch)))
                     start += len(batch)
-                    names.setdefault(file.name, set()).update(batch.columns)
-            _check_same_columns({name: names[name] for name in (self.files[0].name, file.name)})
-
-    def read(self) -> Table:
-        """All the rows."""
-        return self.joined(list(self.batches()))
+                    found.update(batch.columns)
+            found = set(map(fold, found))
+            if odd := sorted(found ^ (expected := expected or found)):
+                both = f"{self.files[0].name} and {file.name}"
+                raise InputError(f"{both} differ: only one has the column {odd[0]!r}")
 
     def joined(self, batches: list[Table]) -> Table:
         table = batches[0] if len(batches) == 1 else concatenate(batches)
@@ -91,10 +91,6 @@ def _reading(file: File) -> Iterator[None]:
 
 
 def concatenate(batches: list[Table]) -> Table:
-    found: dict[str, set[str]] = {}
-    for batch in batches:
-        found.setdefault(batch.origin, set()).update(batch.columns)
-    _check_same_columns(found)
     marks = {batch.decimal: batch.origin for batch in batches if batch.decimal}
     if len(marks) > 1 and not batches[0].options.decimal:
         raise InputError(
@@ -114,18 +110,12 @@ def read_table(
     """All the rows of a file or frame, untyped where the input is."""
     if isinstance(data, Table):
         return replace(data, columns=dict(data.columns))  # a fit blanks the columns it is done with
-    return Source(data, wanted, options).read()
+    source = Source(data, wanted, options)
+    return source.joined(list(source.batches()))
 
 
 def _respelt(batch: Table, first: Table) -> dict[str, arrow.Array]:
     return {first.lookup(name) or name: column for name, column in batch.columns.items()}
-
-
-def _check_same_columns(names: dict[str, set[str]]) -> None:
-    (first, expected), *others = ((origin, {*map(fold, own)}) for origin, own in names.items())
-    for origin, found in others:
-        if odd := sorted(expected ^ found):
-            raise InputError(f"{first} and {origin} differ: only one has the column {odd[0]!r}")
 
 
 def _join(parts: list[arrow.Array]) -> arrow.Array:
