@@ -47,6 +47,17 @@ with open(sys.argv[3], "wb") as file:
     pickle.dump(make_pipeline(columns, learner).fit(X, y), file)
 """
 
+PREDICT = """
+import pickle, sys
+import pandas as pd
+
+with open(sys.argv[1], "rb") as file:
+    model = pickle.load(file)
+X = pd.read_csv(sys.argv[2])
+out = pd.DataFrame(model.predict_proba(X)) if hasattr(model, "classes_") else pd.DataFrame()
+out.assign(prediction=model.predict(X)).to_csv(sys.argv[3], index=False)
+"""
+
 
 def python(*arguments):
     return lambda: subprocess.run(
@@ -76,11 +87,17 @@ def table(name, target):
         rows[~held].to_csv(train, index=False)
         seconds = best_time(python("-m", "ogive", "fit", train, "-t", target, "-o", ours), 2)
         peer = timed(python("-c", SCRIPT, train, target, theirs))[0]
+        if is_large := len(rows) >= LARGE:
+            out = Path(folder, "out.csv")
+            own = best_time(python("-m", "ogive", "predict", ours, train, "-o", out), 1)
+            other = timed(python("-c", PREDICT, theirs, train, out))[0]
         models = ogive.load(ours), pickle.loads(theirs.read_bytes())
     losses = timed(lambda: [held_loss(model, rows[held], target) for model in models])[1]
     note = "test loss {:.5g} against {:.5g}".format(*losses)
-    goal = 5 if len(rows) >= LARGE else 1
-    return Result(f"{name}: file to tuned model", goal, seconds, {"scikit-learn": peer}, note=note)
+    goal = 5 if is_large else 1
+    yield Result(f"{name}: file to tuned model", goal, seconds, {"scikit-learn": peer}, note=note)
+    if is_large:
+        yield Result(f"{name}: file to predictions", 2, own, {"scikit-learn": other})
 
 
 for name, target in TABLES.items():
