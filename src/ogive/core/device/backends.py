@@ -68,7 +68,7 @@ class TorchDevice(Device):
 
     def put(self, array: np.ndarray) -> Any:
         is_plain = array.flags.forc and min(array.strides, default=0) >= 0
-        return self.torch.tensor(array if is_plain else array.copy(), device=self.place)
+        return self.torch.tensor(array if is_plain else array.copy("K"), device=self.place)
 
     def fetch(self, array: Any) -> np.ndarray:
         array = array.detach().to_dense()
