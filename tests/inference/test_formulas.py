@@ -58,6 +58,8 @@ def test_true_and_false_are_a_factor_in_frames_and_files(sample, tmp_path):
         assert_allclose(estimates(data, "y ~ I(x * flag)")[1], slope)
         linear = ogive.infer(data, "flag ~ 1", loss="squared")
         assert_allclose(linear.table().estimate, frame.flag.mean())
+    predicted = ogive.infer(frame, "y ~ flag").predict({"flag": [1]})
+    assert_allclose(predicted.estimate, frame.y[frame.flag].mean())
     assert ogive.infer(frame, "y ~ x + never").aliased == ["never[T.True]"]
 
 

@@ -280,6 +280,7 @@ def test_many_blocks_and_threads():
         ("y ~ x | g", {}, "must look like"),
         ("y + z ~ x", {}, "one response"),
         ("y ~ y + x", {}, "also one of the terms"),
+        ("y ~ Y + x", {}, "also one of the terms"),
         ("y ~ spline(x)", {}, "calls spline"),
         ("y ~ log(a)", {}, "cannot evaluate 'log.a.'"),
         ("y ~ log(k - 1)", {}, "infinite in data row"),

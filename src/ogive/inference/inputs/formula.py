@@ -61,7 +61,8 @@ class Formula:
         if factor.eval_method.value == "literal":
             raise InputError(f"the constant {factor.expr} cannot be part of a term: use I(...)")
         expression = Expression(factor, table, context)
-        if expression.text == self.response.text:
+        same = expression.code == self.response.code
+        if same and table.find(expression.names) == table.find(self.response.names):
             raise InputError(f"the response {quote(expression.text)} is also one of the terms")
         return self.factors.setdefault(expression.text, expression).text
 

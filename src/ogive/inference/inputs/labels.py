@@ -48,8 +48,11 @@ class Labels:
         """The same rows in terms of other levels. Those that have none of them become gaps."""
         if levels == self.levels:
             return self
-        lookup = Lookup(list(map(spell, levels)))
-        places = np.array([*map(lookup.code, self.levels), -1], np.int32)
+        equal = {level: place for place, level in enumerate(levels)}  # 1 is True, and 2.0 is 2
+        if others := [level for level in self.levels if level not in equal]:
+            lookup = Lookup(list(map(spell, levels)))
+            equal |= {level: lookup.code(level) for level in others}
+        places = np.array([*map(equal.get, self.levels), -1], np.int32)
         return replace(self, codes=places[self.codes], levels=levels)
 
     def series(self) -> Any:

@@ -39,6 +39,8 @@ def _test(chi_squared: float, df: int, df_residual: float = np.inf) -> Test:
 def wald(fit: Fit, matrix: Any, values: Any = 0.0) -> Test:
     """Of matrix @ coefficients = values. It is NaN where the covariance cannot support it."""
     df = matrix.shape[0]
+    if np.shape(values) not in ((), (df,)):
+        raise InputError(f"the hypothesis has {df} parts, and needs one value or one for each")
     if not 0 < df <= fit.root.shape[1] or (abs(matrix) @ fit.withheld).any():
         return _test(np.nan, df, fit.df)
     spread, gaps = matrix @ fit.root, matrix @ fit.coef - values
