@@ -1,11 +1,13 @@
 """The L1 path of a small problem, in one call of a kernel."""
 
 import time
+from collections.abc import Sized
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ogive.core.block import Block
 from ogive.core.columns import write_columns
 from ogive.core.parallel import map_ordered, serial_blas
 from ogive.core.storage import to_scipy
@@ -108,6 +110,21 @@ def walk_from(
     return found
 
 
+def walk_sums(
+    objective: Objective, sums: np.ndarray, alphas: np.ndarray, settings: Settings
+) -> np.ndarray | None:
+    """(alphas, p, 1) coefficients from any rows' centred means of Z'Z, for Z = [X, 1, y].
+
+    It spares cross-validation the cost of reports. None, unless the kernel settles them all.
+    """
+    width, allowed = objective.n_columns, settings.allowed_error(objective.n_columns)
+    if objective.shape[1] > 1 or width > _MOST_UNITS or settings.solver != "auto":
+        return None
+    rows, limit = _rows(objective, None, sums, width), Trace(settings, allowed).limit
+    thetas = _call(objective, rows, np.zeros(width), alphas, allowed, limit)[0]
+    return thetas[..., None] if len(thetas) == len(alphas) else None
+
+
 def _columns(objective: Objective) -> tuple[np.ndarray, np.ndarray]:
     """The kernel's `z`, and the point that it measures theta from."""
     source, shift = objective.source, np.zeros(objective.shape)
@@ -128,21 +145,14 @@ def _stretch(
     objective: Objective, z: np.ndarray, theta: np.ndarray, shift: np.ndarray,
     allowed: float, most_steps: int, alphas: list[float],
 ) -> list[Found]:  # fmt: skip
-    started, width, ratio = time.perf_counter(), len(theta), objective.l1_ratio
-    room = min(width, _MOST_UNITS)
-    units = kernels.Units(
-        np.arange(width), (theta - shift)[:, 0], np.empty(width),
-        ratio * objective.l1_factors[:, 0], (1 - ratio) * objective.factors[:, 0],
-    )  # fmt: skip
-    thetas, facts = np.zeros((len(alphas), width)), np.empty((len(alphas), 3))
-    lines = np.empty((len(alphas), min(most_steps + 1, _MOST_STEPS), 2))
-    count = kernels.walk(
-        _rows(objective, z, room), units, ActiveSet.of(np.empty((room, room))), np.array(alphas),
-        allowed, 1e-3 if width <= FEW else 0.05, thetas, facts, lines,
-    )  # fmt: skip
-    seconds, found = (time.perf_counter() - started) / max(count, 1), []
+    started = time.perf_counter()
+    rows = _rows(objective, objective.source.resident, z, min(len(theta), _MOST_UNITS))
+    thetas, facts, lines = _call(
+        objective, rows, (theta - shift)[:, 0], alphas, allowed, most_steps
+    )
+    seconds, found = (time.perf_counter() - started) / max(len(thetas), 1), []
     for new, own, (value, error, steps) in zip(
-        thetas[..., None] + shift, lines, facts[:count].tolist(), strict=False
+        thetas[..., None] + shift, lines, facts.tolist(), strict=False
     ):
         pairs = enumerate(own[: int(steps) + 1].tolist())
         history = [Step(k, level, norm, 1.0, seconds) for k, (level, norm) in pairs]
@@ -150,8 +160,26 @@ def _stretch(
     return found
 
 
-def _rows(objective: Objective, z: np.ndarray, room: int) -> kernels.Rows:
-    block = objective.source.resident
+def _call(
+    objective: Objective, rows: kernels.Rows, theta: np.ndarray, alphas: Sized,
+    allowed: float, most_steps: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
+    """The thetas that the kernel settled, and its facts and history for each."""
+    width, ratio, room = len(theta), objective.l1_ratio, min(len(theta), _MOST_UNITS)
+    units = kernels.Units(
+        np.arange(width), theta, np.empty(width),
+        ratio * objective.l1_factors[:width, 0], (1 - ratio) * objective.factors[:width, 0],
+    )  # fmt: skip
+    thetas, facts = np.zeros((len(alphas), width)), np.empty((len(alphas), 3))
+    lines = np.empty((len(alphas), min(most_steps + 1, _MOST_STEPS), 2))
+    count = kernels.walk(
+        rows, units, ActiveSet.of(np.empty((room, room))), np.array(alphas),
+        allowed, 1e-3 if width <= FEW else 0.05, thetas, facts, lines,
+    )  # fmt: skip
+    return thetas[:count], facts[:count], lines
+
+
+def _rows(objective: Objective, block: Block | None, z: np.ndarray, room: int) -> kernels.Rows:
     targets, weights, offset, bends, formed = np.ones((5, block.design.n_rows if block else 0))
     if block:
         targets[:], weights[:] = block.targets[:, 0], block.weights / objective.census.total_weight

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count, islice
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,12 @@ from ogive.progress import Progress
 from ogive.solvers import lanes
 from ogive.solvers.path import follow
 from ogive.solvers.report import Report, Settings, Solution
-from ogive.solvers.small_path import walk
+from ogive.solvers.small_path import walk, walk_sums
 from ogive.solvers.solve import solve
 from ogive.tuning.batch import Batch
 from ogive.tuning.first_guess import first_guess, is_wordy
 from ogive.tuning.folds import Fits, Fold, as_it_stands, map_fits, tuning_threads
-from ogive.tuning.gram_folds import GramFold, gram_folds
+from ogive.tuning.gram_folds import gram_folds
 from ogive.tuning.measures import measure_of, row_losses
 from ogive.tuning.quadratic import Quadratic, model_cost
 from ogive.tuning.splits import EachRow, Split, as_slice
@@ -76,10 +77,7 @@ class CrossValidation:
                 splits = list(islice(remaining, _FOLDS_AT_ONCE))
                 if not all(block.weights[train].any() for train, _ in splits):
                     raise InputError("a fold of cv has no training row with a positive weight")
-                if by_squares and is_tall:
-                    for number, sums in enumerate(gram_folds(narrow, splits), first):
-                        self._score_by_sums(number, sums)
-                else:
+                if not (by_squares and is_tall and self._score_by_sums(first, splits)):
                     folds = [Fold(narrow, partial(_counts, train)) for train, _ in splits]
                     jobs = zip(count(first), folds, self._paths(first, folds, anchor))
                     map_fits(lambda job: score(*job), list(jobs), narrow)
@@ -99,16 +97,18 @@ class CrossValidation:
         losses = row_losses(loss, scores, block.targets)
         self.values[:, self.order] = -measure_of(loss)[1] * losses.T
 
-    def _score_by_sums(self, number: int, fold: GramFold) -> None:
-        if self.objective.has_l1:
-            path = list(follow(fold.objective(), self.alphas, self.settings))
-            self._note(number, self.order, path)
-            coefs = np.array([fit.coef for fit in path])
-        else:
-            coefs = fold.ridge(self.alphas, _middle(self.alphas))
-        scale = measure_of(self.objective.loss)[1] / (fold.test_weight or np.nan)
-        self.values[number, self.order] = -scale * fold.test_losses(coefs)
-        self.bar.advance(len(coefs))
+    def _score_by_sums(self, first: int, splits: Sequence[Split]) -> bool:
+        """Whether it could: an L1 path may need the rows themselves."""
+        objective, alphas = self.objective, self.alphas
+        for number, fold in enumerate(gram_folds(objective, splits), first):
+            if not objective.has_l1:
+                coefs: Any = fold.ridge(alphas, _middle(alphas))
+            elif (coefs := walk_sums(objective, fold.products, alphas, self.settings)) is None:
+                return False
+            scale = measure_of(objective.loss)[1] / (fold.test_weight or np.nan)
+            self.values[number, self.order] = -scale * fold.test_losses(coefs)
+        self.bar.advance(len(splits) * len(alphas))
+        return True
 
     def _score(self, block: Block, judges: Judges, number: int, fold: Fold, path: Path) -> None:
         """Several models score the held-out rows in one product."""
@@ -129,14 +129,11 @@ class CrossValidation:
                 for place, model in zip(places, models, strict=True):
                     row = self.models[number, place].T
                     row[:-1], row[-1] = model()
-            self._note(number, places, fits)
+            for place, (_, _, report) in zip(places, fits, strict=True):
+                if report:
+                    self.iterations[number, place] = report.iterations
+                    self.failure = self.failure if report.converged else report
             self.bar.advance(len(fits))
-
-    def _note(self, number: int, places: np.ndarray, fits: Sequence[Fit]) -> None:
-        for place, (_, _, report) in zip(places.tolist(), fits, strict=True):
-            if report:
-                self.iterations[number, place] = report.iterations
-                self.failure = self.failure if report.converged else report
 
     def _anchor(self) -> Quadratic | None:
         """Where a batch pays, the Hessian at a middling fit of all rows. It is near each fold's."""

@@ -7,13 +7,9 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
-from scipy.linalg.lapack import dpstrf
 
-from ogive.core.block import Block
-from ogive.core.design import Design
 from ogive.objective.objective import Objective
-from ogive.sources.memory import MemorySource
-from ogive.tuning.folds import as_it_stands, map_fits
+from ogive.tuning.folds import map_fits
 from ogive.tuning.quadratic import LADDER, diagonalise
 from ogive.tuning.splits import Split, as_slice, counted_rows
 from ogive.tuning.trials import PARTS, Findings, Jury, Trial, Trials
@@ -27,7 +23,6 @@ class GramFold:
         self.whole, self.test, self.width = whole, test, whole.n_columns
         self.weight, self.test_weight = train[self.width, self.width], test[self.width, self.width]
         self.means = train[self.width] / self.weight * whole.intercept
-        self.squares = train.diagonal() / self.weight
         self.products = train / self.weight - np.outer(self.means, self.means)
 
     def ridge(self, alphas: np.ndarray, near: float) -> np.ndarray:
@@ -36,18 +31,6 @@ class GramFold:
         shares, basis = diagonalise(penalty, self.products[:width, :width] + penalty)
         pull = basis.T @ self.products[:width, width + 1 :]
         return basis @ (pull / (1 - shares + alphas[:, None] / near * shares)[..., None])
-
-    def objective(self) -> Objective:
-        """The same problem in as many rows as columns: any rows R with R'R = Z'WZ will do."""
-        whole, width, scales = self.whole, self.width, np.sqrt(self.squares) + (self.squares == 0)
-        root, order, rank, _ = dpstrf(self.products / scales / scales[:, None], tol=1e-15)
-        rows = np.zeros((max(rank, 1), len(scales)))
-        rows[:rank, order - 1] = np.triu(root[:rank])
-        rows *= scales * np.sqrt(len(rows))
-        source = MemorySource(Block(Design.of(rows[:, :width].copy()), rows[:, width + 1 :]))
-        small = Objective(source, whole.loss, l1_ratio=whole.l1_ratio, intercept=False)
-        small.factors, small.l1_factors = whole.factors[:width], whole.l1_factors[:width]
-        return as_it_stands(small.with_alpha(whole.alpha))
 
     def test_losses(self, coefs: np.ndarray) -> np.ndarray:
         """Each model's loss, summed over the held-out rows."""
