@@ -90,6 +90,13 @@ def accuracy():
         theirs = timed(lambda X=X, y=train["label"]: LogisticRegression().fit(X, y))[0]
         note = f"{scores['accuracy']:.1%} right (best recipe: {best}%); "
         note += f"calibration error {scores['calibration_error']:.3f}"
+        seconds, peer = fasttext_fit(train)
+        guesses = [
+            own[0].removeprefix("__label__") for own in peer.predict(tokenised(test["text"]))[0]
+        ]
+        note += (
+            f"; fastText: {np.mean(guesses == test['label'].astype(str)):.1%} in {seconds:.2f} s"
+        )
         target = int(len(model.classes) >= 20)
         yield Result(f"{name}, tuned", target, ours, {"scikit-learn, untuned": theirs}, note=note)
 

@@ -87,7 +87,7 @@ def words_behind(model: "Model", table: Table, outputs: np.ndarray) -> dict[str,
     found = {}
     for column, coef in text_columns(model):
         column.counter.index()
-        pieces = blocks(column.parse(table))
+        pieces = blocks(column.parse(table), share=1 / 8)  # explaining takes far more room
         own = np.split(outputs, np.cumsum([*map(height, pieces[:-1])], dtype=int))
         tasks = [(column, coef, *pair) for pair in zip(pieces, own, strict=True)]
         cells = map_ordered(lambda task: _largest(*word_parts(*task)), tasks)

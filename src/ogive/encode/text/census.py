@@ -31,7 +31,7 @@ class Census:
     @classmethod
     def of(cls, analyzer: Analyzer, documents: Any, repeats: np.ndarray | None = None) -> "Census":
         """The census of a batch, with each document counted once or `repeats` times."""
-        return _take(analyzer, blocks(documents), repeats)[0]
+        return _take(analyzer, blocks(documents, share=1 / 4), repeats)[0]
 
     def __add__(self, other: "Census") -> "Census":
         """`merge`, for scans. It works in place: a copy for each batch would be quadratic."""
@@ -154,7 +154,8 @@ def count_and_learn(
     repeats: np.ndarray | None = None,
 ) -> tuple[TextEncoder, Rows]:
     """An encoder learnt from the documents, and their counts. Limits apply to each analyzer."""
-    pieces = blocks(documents, tokenised=analyzers[0].unit == "given")
+    # Short blocks keep down the peak of memory, which is here.
+    pieces = blocks(documents, tokenised=analyzers[0].unit == "given", share=1 / 4)
     parts = [
         _learn_part(analyzer, pieces, repeats, min_df, max_df, max_features)
         for analyzer in analyzers

@@ -1,5 +1,6 @@
-"""A user's documents, cut into blocks of UTF-8 that fit in a core's cache."""
+"""A user's documents, cut into blocks of UTF-8 that threads take one at a time."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from ogive.errors import InputError
 from ogive.kernels.jit import frozen
 
-BLOCK_BYTES = 1 << 18
+BLOCK_BYTES = 1 << 20  # the longer a block, the more often its words recur
 ROW_BYTES = 8  # what a row costs beside its text, so that empty ones fill a block too
 
 
@@ -39,8 +40,10 @@ def height(block: Block) -> int:
 
 
 def cuts(ends: np.ndarray, step: float) -> list[tuple[int, int]]:
-    """Ranges of rows of about `step` each, given the running size at each row's end."""
-    inner = np.searchsorted(ends, np.arange(step, ends[-1:].sum(), step), "right")
+    """Ranges of rows of up to about `step` each, given the running size at each row's end."""
+    total = ends[-1:].sum()
+    count = 2 * math.ceil(total / step / 2) if total > step / 8 else 1  # even, for two cores
+    inner = np.searchsorted(ends, np.arange(1, count) * total // count, "right")
     return list(pairwise(sorted({0, *inner.tolist(), ends.size})))
 
 
@@ -59,19 +62,19 @@ def listed(documents: Any, *, arrow: bool = True) -> Any:
     return column if in_place else column.to_pylist()
 
 
-def blocks(documents: Any, *, tokenised: bool = False) -> list[Block]:
+def blocks(documents: Any, *, tokenised: bool = False, share: float = 1) -> list[Block]:
     """Blocks of an Arrow, polars or pandas column or of any iterable. Missing values are empty."""
-    rows = listed(documents, arrow=not tokenised)
+    rows, size = listed(documents, arrow=not tokenised), share * BLOCK_BYTES
     if not isinstance(rows, list):
-        return _arrow_blocks(rows)
+        return _arrow_blocks(rows, size)
     if tokenised or set(map(type, rows)) - {str}:
         clean = _as_tokens if tokenised else _as_text
         rows = [clean(document, row) for row, document in enumerate(rows)]
     ends = np.cumsum(np.fromiter(map(len, rows), np.int64, len(rows)) + ROW_BYTES)
-    return [rows[first:last] for first, last in cuts(ends, BLOCK_BYTES)] or [[]]
+    return [rows[first:last] for first, last in cuts(ends, size)] or [[]]
 
 
-def _arrow_blocks(column: Any) -> list[Block]:
+def _arrow_blocks(column: Any, size: float) -> list[Block]:
     import pyarrow as pa
 
     from ogive.read.arrow import from_strings
@@ -87,7 +90,7 @@ def _arrow_blocks(column: Any) -> list[Block]:
         data = frozen(np.frombuffer(buffer or b"", np.uint8))
         bounds = np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset).copy()
         ends = bounds[1:] - bounds[0] + ROW_BYTES * np.arange(1, bounds.size)
-        result += [Utf8(data, bounds[first : last + 1]) for first, last in cuts(ends, BLOCK_BYTES)]
+        result += [Utf8(data, bounds[first : last + 1]) for first, last in cuts(ends, size)]
     return result or [[]]
 
 
