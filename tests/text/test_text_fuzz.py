@@ -67,7 +67,7 @@ def test_counts_match_the_reference(analyzer):
     everything = [reference.features(document, analyzer) for document in test]
     expected = [{name: n for name, n in row.items() if name in known} for row in everything]
     assert reference.named(encoder, encoder.count(test)) == expected
-    assert reference.named(encoder, encoder.count(test[:40])) == expected[:40]
+    assert reference.named(encoder, *encoder.count_block(test, brief=True)) == expected
     for buckets in 3, 1 << 20:
         hashed = TextEncoder([Buckets(analyzer, buckets)]).count(test, sort=True)
         assert hashed.tocsr().has_canonical_format

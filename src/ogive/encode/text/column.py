@@ -26,6 +26,7 @@ from ogive.read.cells import MISSING
 from ogive.read.table import Table
 
 _GAPS = MISSING - {"", "?"}  # what programs write for no text; "?" is a message
+_BRIEF = 4096  # bytes
 _LONGEST_GAP = max(map(len, _GAPS))
 
 
@@ -126,9 +127,10 @@ class Text(Column):
         term, length = TERMS[str(self.recipe.weighting)], self.recipe.text_scale or 1
         return Weighting(term, self.factors, self.counter.part_ends, length)
 
-    def _weighted_parts(self, block: Any) -> Iterator[tuple[int, Rows]]:
+    def _weighted_parts(self, block: Any, brief: bool = False) -> Iterator[tuple[int, Rows]]:
         """The words and then the characters, each with its first column."""
-        for first, counts in zip(self.counter.firsts, self.counter.count_block(block), strict=True):
+        parts = self.counter.count_block(block, brief)
+        for first, counts in zip(self.counter.firsts, parts, strict=True):
             yield first, self.weighting.apply(counts, part_from=first)
 
     def encode(self, values: arrow.Array) -> Block:
@@ -153,7 +155,7 @@ class Text(Column):
             return []
         data = cell.encode(errors="replace")  # as in a table, which cannot hold a lone surrogate
         block = Utf8(np.frombuffer(data, np.uint8), np.array([0, len(data)]))
-        parts = list(self._weighted_parts(block))
+        parts = list(self._weighted_parts(block, brief=len(data) < _BRIEF))
         features = np.concatenate([first + row.indices for first, row in parts])
         return features, np.concatenate([row.data for _, row in parts])
 

@@ -69,11 +69,11 @@ class TextEncoder:
             for table in part.ngrams.levels if isinstance(part, Vocabulary) else ():
                 table.index()
 
-    def count_block(self, block: Block) -> list[Rows]:
+    def count_block(self, block: Block, brief: bool = False) -> list[Rows]:
         """Each part's counts."""
         counts = []
         for part, layout in zip(self.parts, self._layouts, strict=True):
-            tokens, pieces = part.analyzer.pieces(block)
+            tokens, pieces = part.analyzer.pieces(block, brief)
             counts.append(self._tally(part.ids(tokens), tokens.bounds, pieces, layout, part.width))
         return counts
 

@@ -20,8 +20,6 @@ from ogive.kernels.text.split import split_characters, split_words
 Unit = Literal["word", "char", "char_wb", "given"]
 MAX_NGRAM = 16
 
-_WORDS_RECUR = 4096  # bytes of text, from which on it pays to spell each word only once
-
 
 @dataclass(frozen=True)
 class Analyzer:
@@ -58,13 +56,12 @@ class Analyzer:
         require_bytes(size, "counting the n-grams of one document")
         return tokens.only(self._stop_table.find(tokens) < 0) if self.stop_words else tokens
 
-    def pieces(self, block: Block) -> tuple[Tokens, Pieces | None]:
-        """The tokens of the documents or, if n-grams stay inside words, of their distinct words."""
-        if self.unit == "char_wb":
-            block = _utf8(block)
-            if _WORDS_RECUR < block.size < MAX_BYTES:
-                words, pieces = _distinct_words(block)
-                return self.tokens(words), pieces
+    def pieces(self, block: Block, brief: bool = False) -> tuple[Tokens, Pieces | None]:
+        """The tokens of the documents or, if n-grams stay inside words, of their distinct words.
+        A `brief` text is quicker to spell out as it stands, which only reorders its row."""
+        if self.unit == "char_wb" and not brief and (text := _utf8(block)).size < MAX_BYTES:
+            words, pieces = _distinct_words(text)
+            return self.tokens(words), pieces
         return self.tokens(block), None
 
     def term_tokens(self, terms: Sequence[str]) -> Tokens:
