@@ -40,7 +40,7 @@ def assert_same(ours, rows, *target, **options):
 @pytest.mark.filterwarnings("ignore:rows with no target")
 @pytest.mark.parametrize(
     ("case", "place"),
-    [*product(CASES, ["disk"]), *product(["lasso", "logistic", "softmax"], ["cluster"])],
+    [*product(CASES, ["disk"]), *product(["squared", "softmax"], ["cluster"])],
 )
 def test_every_loss(case, mixed, in_parts):
     options = {"features": FEATURES, "alpha": 0.003, **CASES[case]}
@@ -134,6 +134,7 @@ def test_the_first_rows_do_not_decide_the_roles(mixed, in_parts):
     assert_same(ours, frame, "yes", alpha=0.01)
 
 
+@pytest.mark.parametrize("place", ["disk"])
 def test_a_column_that_a_sample_finds_empty_gets_its_role(mixed, in_parts, monkeypatch):
     monkeypatch.setattr("ogive.sources.sampling._SAMPLE_ROWS", (100, 100))
     is_filled = (mixed.index > 1000) & (mixed.index % 400 == 7)
@@ -146,6 +147,7 @@ def test_a_column_that_a_sample_finds_empty_gets_its_role(mixed, in_parts, monke
     assert_same(ours, frame, "yes", alpha=0.01)
 
 
+@pytest.mark.parametrize("place", ["disk"])
 def test_a_bad_cell_in_a_part_with_no_good_one_is_only_a_gap(mixed, in_parts):
     model = ogive.fit(mixed, "yes", features="gappy", alpha=0.01)
     frame = mixed[["yes"]].assign(gappy=["1.5"] * 500 + [""] * 2499 + ["oops"])

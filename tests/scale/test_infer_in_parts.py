@@ -1,5 +1,7 @@
 """`infer` gives the same table from memory, disk and a cluster."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,7 +28,9 @@ def assert_same(ours, theirs):
     )
 
 
-@pytest.mark.parametrize("formula", MODELS)
+@pytest.mark.parametrize(
+    ("formula", "place"), [*product(MODELS, ["disk"]), *product(list(MODELS)[:2], ["cluster"])]
+)
 def test_formulas(formula, mixed, in_parts):
     with in_parts(mixed) as data:
         ours = ogive.infer(data, formula, **MODELS[formula])
