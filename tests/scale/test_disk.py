@@ -287,7 +287,7 @@ def test_ngrams_that_have_no_room_are_the_rarest():
     assert not census.thin(3, min_df=2)
     assert census.thin(3)
     census.merge(Census.of(census.analyzer, ["a b e"]))
-    vocabulary = census.vocabulary(min_df=3)
+    vocabulary = census.vocabulary(census.choose(min_df=3))
     assert sorted(vocabulary.names(np.arange(vocabulary.width))) == ["a", "a b", "b"]
 
 
