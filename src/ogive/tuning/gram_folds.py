@@ -94,10 +94,11 @@ def _sums(objective: Objective, parts: Sequence[np.ndarray]) -> list[np.ndarray]
     block = objective.source.undivided
     assert block
     shift = objective.split(objective.null_model())[1]
-    piece_size = block.design.device.tile_size if block.design.device else 2**19
+    device = block.design.device
+    length = 1 + (device.tile_size if device else 2**19) // max(objective.n_dense, 1)
 
     def sums(rows: np.ndarray) -> np.ndarray:
-        pieces = np.array_split(rows, 1 + len(rows) * objective.n_dense // piece_size)
+        pieces = (rows[first : first + length] for first in range(0, len(rows) or 1, length))
         return reduce(np.add, (block.take(as_slice(own)).normal_equations(shift) for own in pieces))
 
     return map_fits(sums, parts, objective)

@@ -31,9 +31,9 @@ class EachRow(Sequence[Split]):
 
 def as_slice(rows: np.ndarray) -> slice | np.ndarray:
     """Evenly spaced rows need no copy."""
-    steps = np.diff(rows)
-    is_even = len(steps) and 0 < steps[0] == steps.min() == steps.max()
-    return slice(rows[0], rows[-1] + 1, steps[0]) if is_even else rows
+    step = rows[1] - rows[0] if len(rows) > 1 else 0
+    is_even = step > 0 and (rows[1:] - rows[:-1] == step).all()
+    return slice(rows[0], rows[-1] + 1, step) if is_even else rows
 
 
 def counted_rows(block: Block) -> np.ndarray:
