@@ -66,6 +66,8 @@ def test_no_rows_give_a_header_alone(files, run, write, orders):
 def test_explain_rows(files, run, model, orders):
     parts = pd.read_csv(io.StringIO(run("explain", *files)[1]))
     assert parts.score.to_numpy() == pytest.approx(model.decision_function(orders))
+    records = pd.DataFrame(json.loads(run("explain", *files, "--json")[1]))
+    pd.testing.assert_frame_equal(records.astype({"order_id": int}), parts, check_dtype=False)
     assert "odds ratio" in run("explain", files[0])[1]
 
 

@@ -111,7 +111,8 @@ def _explained(model: Model, table: Table) -> Columns:
 
 
 def _records(columns: Columns) -> Iterator[dict[str, Any]]:
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    lists = (c.to_pylist() if hasattr(c, "to_pylist") else c.tolist() for c in columns.values())
+    rows = zip(*lists, strict=True)
     return (dict(zip(columns, row, strict=True)) for row in rows)
 
 

@@ -6,8 +6,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ogive.core import parallel
+from ogive.core.memory import give_back_after
 from ogive.core.validate import check_number
 from ogive.encode.encoder import Encoder
 from ogive.encode.roles import Choices, assign_roles
@@ -157,7 +159,7 @@ def _fit_table(
     check_usable(encoder)
     counted = Counted(encoder, blocks, rows)
     del blocks
-    counted.forget_documents(table, rows.table)
+    _forget_cells(encoder.names, rows.table, table)
     problem = make_problem(counted.final(SCALES[0])[1], rows, class_weight, asked.offset)
     recipes = counted.recipes()
     found = optimise(problem, penalty, settings, rows.groups, encoder.owners, device, recipes)
@@ -166,6 +168,14 @@ def _fit_table(
     counts = {"rows": len(rows.table), "without target": rows.without_target}
     baseline = baseline_of(rows)
     return Fitted(encoder, rows.target, found, spreads, baseline, counts, table.notes, held)
+
+
+def _forget_cells(names: list[str], *tables: Table) -> None:
+    """Blank encoded columns in tables that the fit owns, to make room for the design."""
+    size = sum(tables[0][name].nbytes for name in names)
+    for table in tables:
+        table.columns.update(dict.fromkeys(names, pa.nulls(len(table))))
+    give_back_after(size)
 
 
 def _names(names: Names) -> list[str]:

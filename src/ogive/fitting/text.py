@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import product
 
 import numpy as np
-import pyarrow as pa
 
 from ogive.core.design import Design
 from ogive.core.memory import give_back_after
@@ -14,7 +12,6 @@ from ogive.encode.column import Block
 from ogive.encode.encoder import Encoder
 from ogive.encode.text.column import Text
 from ogive.fitting.rows import Rows
-from ogive.read.table import Table
 
 SCALES = (1.0, 4.0)  # words that matter want a fainter penalty than levels and numbers do
 
@@ -32,13 +29,6 @@ class Counted:
         self.encoder, self.blocks, self.rows = encoder, blocks, rows
         self.texts = [column for column in encoder.used if isinstance(column, Text)]
         self._finals: dict[float, tuple[Encoder, Design]] = {}
-
-    def forget_documents(self, *tables: Table) -> None:
-        """Blank the text columns of tables that the fit owns: their counts stand for them now."""
-        size = sum(self.rows.table[column.name].nbytes for column in self.texts)
-        for table, column in product(tables, self.texts):
-            table.columns[column.name] = pa.nulls(len(table))
-        give_back_after(size)
 
     def recipes(self) -> list[Callable[[np.ndarray | None], Design]]:
         """Designs to tune among, by their place in SCALES. Text alone has one: alpha scales it."""

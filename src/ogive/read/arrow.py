@@ -85,10 +85,11 @@ def matches(array: Array, pattern: str) -> np.ndarray:
 
 
 def contains(array: Array, characters: str) -> bool:
-    """Whether any large string has a byte of these characters. It is far quicker than `matches`."""
+    """Whether any cell of text has a byte of these characters. It is far quicker than `matches`."""
     for chunk in filter(len, chunks(array)):
         _, offsets, data = chunk.buffers()
-        ends = np.frombuffer(offsets, np.int64, chunk.offset + len(chunk) + 1)[chunk.offset :]
+        kind = np.int32 if pa.types.is_string(chunk.type) else np.int64
+        ends = np.frombuffer(offsets, kind, chunk.offset + len(chunk) + 1)[chunk.offset :]
         text = bytes(data[ends[0] : ends[-1]]) if data else b""
         if any(code in text for code in set(characters.encode())):
             return True
