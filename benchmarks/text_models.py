@@ -46,7 +46,15 @@ def fasttext_fit(train):
         (path := Path(folder, "train.txt")).write_text("".join(lines), "utf-8")
         # 10 dimensions are far faster than its default of 100.
         options = {"dim": 10, "wordNgrams": 2, "epoch": 5, "thread": thread_count(), "verbose": 0}
-        return timed(lambda: fasttext.train_supervised(str(path), **options))
+        # In a process that has done other work, its training now and then ends in NaN.
+        saved = str(path.with_suffix(".bin"))
+        code = (
+            "import fasttext, time; start = time.perf_counter(); "
+            f"model = fasttext.train_supervised({str(path)!r}, **{options}); "
+            f"print(time.perf_counter() - start); model.save_model({saved!r})"
+        )
+        seconds = float(subprocess.check_output([sys.executable, "-c", code]))
+        return seconds, fasttext.load_model(saved)
 
 
 def predictions(name, model, peer, texts):
