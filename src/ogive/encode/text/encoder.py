@@ -60,6 +60,9 @@ class TextEncoder:
 
     def map_blocks(self, task: Callable[[Block], Any], documents: Any) -> list[Any]:
         self.index()
+        # Once glibc has freed so large an array, it keeps one block's memory for the next. Else
+        # every block faults its pages in anew, which takes a quarter of the time.
+        np.empty(30 << 20, np.uint8)
         tokenised = self.parts[0].analyzer.unit == "given"
         return map_ordered(task, blocks(documents, tokenised=tokenised))
 

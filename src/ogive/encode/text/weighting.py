@@ -93,7 +93,7 @@ class Weighting:
         self, term: Term = "count", scales: Any = (), part_ends: Any = (), length: float = 1.0
     ) -> None:
         self.term, self.length = term, float(length)
-        self.scales, self.part_ends = frozen(scales, np.float64), frozen(part_ends, np.int64)
+        self.scales, self.part_ends = frozen(scales), frozen(part_ends, np.int64)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Weighting, (self.term, self.scales, self.part_ends, self.length)
