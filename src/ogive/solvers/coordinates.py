@@ -106,6 +106,8 @@ class Coordinates:
                 fit = partial(self._fit, past, allowed, strict)
                 fits += map_ordered(fit, alphas[first : first + at_once])
                 past = (past + fits[first:])[-2:]
+                if first and not strict and self.x.n_full and len(fits[-1].epochs) > _PATIENCE / 5:
+                    return []  # along a path, one dense Hessian serves several alphas
             if allowed < ROUGH and not strict:
                 quick, past[-1] = fits.pop(), self._polished(allowed, past[-1])
                 if quick.spot.value > past[-1].spot.value * (1 + allowed):

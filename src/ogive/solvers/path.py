@@ -79,8 +79,7 @@ def _unpenalised(objective: Objective, columns: np.ndarray) -> Objective:
 def _first_screen(objective: Objective, start: Coefficients | None, steps: int) -> Screen:
     require_bytes(8 * 16 * objective.size, f"a path of {objective.size:,} coefficients")
     with serial_blas:
-        theta = objective.null_model() if start is None else objective.parameters(*start)
-        return Screen(objective, objective.at(theta), steps)
+        return Screen(objective, start and objective.at(objective.parameters(*start)), steps)
 
 
 def _screened(screen: Screen, alphas: list[float], settings: Settings) -> list[Solution]:

@@ -27,7 +27,7 @@ Solved = tuple[Ending, Trace, float]
 """An ending, its trace, and the passes over all of X that its work amounts to."""
 
 
-def descend_screened(objective: Objective, point: Point, trace: Trace) -> Ending:
+def descend_screened(objective: Objective, point: Point | None, trace: Trace) -> Ending:
     screen = Screen(objective, point, steps=1)
     [(ending, _, objective.passes)] = screen.advance([objective.alpha], lambda: trace)
     return ending
@@ -43,7 +43,8 @@ class Screen:
     rule: ProximalNewton
     """It holds the narrow objective and the latest point, whichever method found that."""
 
-    def __init__(self, objective: Objective, point: Point, steps: int) -> None:
+    def __init__(self, objective: Objective, point: Point | None, steps: int) -> None:
+        point = point or _null_point(objective)
         objective.require_finite(point.gradient)
         objective.require_finite(point.value)
         self.objective, self.steps, self.work = objective, steps, Costs(objective).work
@@ -110,7 +111,8 @@ class Screen:
         # Text is swept whole, since bounds skip most of its checks. But turning it takes a while.
         units = max(likely, np.sum(self._entries() > alpha) / 3) * objective.shape[1]
         is_text = self.may_sweep and _is_like_text(objective) and units * self.steps > 700
-        if not is_text and self._pays_to_copy(rows):
+        is_small = self.steps == 1 and self.may_walk and suits_walk(objective, trace.settings)
+        if not (is_text or is_small) and self._pays_to_copy(rows):
             narrow, self.passes = restricted(objective, rows).with_alpha(0.0), self.passes + 1
             self.block = narrow.source.resident
             budget = budget if objective.loss.is_softmax or likely > 1000 else np.inf
@@ -119,8 +121,9 @@ class Screen:
         self.rows, self.share = rows, Costs(narrow).work / self.work
         self.next_entry = float(np.delete(self._entries(), rows).max(initial=0))
         point = Point(self.point.theta[rows], self.point.value, self.point.gradient[rows])
-        walks = self.may_walk and suits_walk(narrow, trace.settings)
-        walks = walks and (self.steps > 1 or len(rows) <= FEW)
+        # A factor lasts along a lasso's path, but an L2 term outdates it at every alpha.
+        lasts = len(rows) <= FEW or (self.steps > 1 and objective.l1_ratio == 1)
+        walks = lasts and self.may_walk and suits_walk(narrow, trace.settings)
         if is_text or (self._pays_to_sweep(narrow, likely) and not walks):
             self.coordinates = Coordinates(narrow, point)
         elif suits_normal_equations(narrow, 6 * budget):
@@ -146,7 +149,7 @@ class Screen:
         if narrow.loss.is_softmax:  # its Hessian is dear, but so is a copy of a large X
             is_light = narrow.census.n_rows * narrow.n_dense <= 5 * _SMALL_COPY
             return is_light or likely * narrow.shape[1] > MAX_UNITS
-        return 4 * likely**2 > min(Costs(narrow).work, MAX_UNITS**2)
+        return 8 * likely**2 > min(Costs(narrow).work, MAX_UNITS**2)
 
     def _try_quickly(self, alphas: list[float], traces: list[Trace], rough: bool) -> list[Ending]:
         """Endings for the first alphas by one of the quick methods, each of which may give up."""
@@ -219,6 +222,17 @@ class Screen:
             part[:], value = loss_of_scores(objective, whole, scores)
             values.append(value)
         return values, correlations(whole.design, shares)[: objective.shape[0]]
+
+
+def _null_point(objective: Objective) -> Point:
+    """Its scores are known, so it takes half a pass."""
+    block, theta = objective.source.resident, objective.null_model()
+    if not block or block.offset is not None:
+        return objective.at(theta)
+    scores = np.tile(objective.split(theta)[1], (block.design.n_rows, 1))
+    shares, value = loss_of_scores(objective, block, scores)
+    objective.passes += 1
+    return Point(theta, value, correlations(block.design, shares)[: len(theta)])
 
 
 def _is_like_text(objective: Objective) -> bool:

@@ -79,7 +79,8 @@ def _newton_cg(objective: Objective, start: Start, trace: Trace) -> Ending:
 
 def _proximal_newton(objective: Objective, start: Start, trace: Trace) -> Ending:
     start = start if start is not None else from_sample(objective, Costs(objective))
-    return screening.descend_screened(objective, first_point(objective, start), trace)
+    point = None if start is None else first_point(objective, start)
+    return screening.descend_screened(objective, point, trace)
 
 
 def _factorable(objective: Objective) -> bool:
