@@ -105,8 +105,8 @@ def _given(alphas: Any) -> np.ndarray:
     grid = validate.as_numbers(alphas, "alphas").astype(np.float64)
     if grid.ndim != 1 or not grid.size:
         raise InputError("alphas must be a list of penalties; n_alphas sets the length of a grid")
-    for place, alpha in enumerate(grid.tolist()):
-        validate.check_number(alpha, f"alphas[{place}]")
+    for place in np.flatnonzero(~np.isfinite(grid) | (grid < 0)):
+        validate.check_number(grid[place].item(), f"alphas[{place}]")
     return grid
 
 

@@ -24,7 +24,7 @@ from ogive.solvers.report import Outcome, Report, Settings, Solution, Step, Trac
 _WORTH_ROUNDING = 200  # columns: float32 halves the time of X'X, and costs a pass to confirm
 FEW = 256  # columns, whose Hessian costs next to nothing
 _MOST_UNITS = 1000  # in the Hessian: beyond, Ctrl-C would wait for seconds
-_WORTH_A_THREAD, _MOST_ELEMENTS, _MOST_STEPS = 2e5, 1.2e6, 60
+_WORTH_A_THREAD, _MOST_ELEMENTS, _MOST_STEPS = 4e4, 1.2e6, 60
 
 
 class Found(NamedTuple):
@@ -70,15 +70,21 @@ def walk(
                 own.source = NormalEquations(own)
         if not found and suits_walk(own, settings):
             found = run()
-    report = partial(Report, True, Outcome.CONVERGED.value, "proximal-newton")
-    passes = own.passes / max(len(found), 1)
-    return [
-        Solution(
-            *own.coefficients(new),
-            report(value, error, len(steps) - 1, passes, steps[0].seconds, steps),
+    return _solutions(own, found) if found else []
+
+
+def _solutions(objective: Objective, found: list[Found]) -> list[Solution]:
+    coefs, intercepts = objective.uncentred(np.concatenate([own.theta for own in found], axis=1))
+    passes, message, solutions = objective.passes / len(found), Outcome.CONVERGED.value, []
+    for coef, intercept, (_, value, error, history) in zip(
+        coefs.T[..., None], intercepts[:, None], found, strict=True
+    ):
+        steps, seconds = len(history) - 1, history[0].seconds
+        report = Report(
+            True, message, "proximal-newton", value, error, steps, passes, seconds, history
         )
-        for new, value, error, steps in found
-    ]
+        solutions.append(Solution(*objective.expand(coef, intercept), report))
+    return solutions
 
 
 def _confirmed(
@@ -154,7 +160,7 @@ def _stretch(
     for new, own, (value, error, steps) in zip(
         thetas[..., None] + shift, lines, facts.tolist(), strict=False
     ):
-        pairs = enumerate(own[: int(steps) + 1].tolist())
+        pairs = enumerate(own[: int(steps) + 1])
         history = [Step(k, level, norm, 1.0, seconds) for k, (level, norm) in pairs]
         found.append(Found(new, value, error, history))
     return found
