@@ -94,23 +94,22 @@ class Screen:
         """The columns in the model, and those that are nearest to entering it."""
         objective, entries = self.objective, self._entries()
         n_held, n_wanted = int(np.sum(entries == np.inf)), int(np.sum(entries > alphas[0]))
-        count = 2 * n_wanted + 30 if self.steps > 1 else 1.25 * n_wanted + 50
-        count = min(
-            count,
-            3 * n_held + (100 if self.steps > 1 else 130),
-            int(np.sum(entries > 0.8 * min(alphas))) + 30,
-        )
+        if self.steps > 1:
+            count = min(2 * n_wanted + 30, 3 * n_held + 100)
+        else:
+            count = min(4 * n_wanted // 3 + 50, 4 * n_held + 130)
+        count = min(count, int(np.sum(entries > 0.8 * min(alphas))) + 30)
         if objective.n_dense == objective.n_columns:  # spare ones cost less than a failed check
-            count = max(count, min(self.work / 20, 1.1e6) / objective.census.n_rows)
-        return most_pressing(entries, int(max(count, least, n_held)))
+            count = max(count, int(min(self.work / 20, 1.1e6) / objective.census.n_rows))
+        return most_pressing(entries, max(count, least, n_held))
 
     def _narrow_to(self, rows: np.ndarray, alpha: float, trace: Trace) -> None:
         objective, budget, likely = self.objective, self.steps * self.work, len(rows)
         vars(self).pop("rule", None)  # the old copies go first
         self.coordinates, self.block = None, objective.source.resident
         # Text is swept whole, since bounds skip most of its checks. But turning it takes a while.
-        units = max(likely, np.sum(self._entries() > alpha) / 3) * objective.shape[1]
-        is_text = self.may_sweep and _is_like_text(objective) and units * self.steps > 700
+        units = np.sum(self._entries() > alpha) * objective.shape[1]
+        is_text = self.may_sweep and _is_like_text(objective) and (self.steps > 1 or units > 2000)
         is_small = self.steps == 1 and self.may_walk and suits_walk(objective, trace.settings)
         if not (is_text or is_small) and self._pays_to_copy(rows):
             narrow, self.passes = restricted(objective, rows).with_alpha(0.0), self.passes + 1

@@ -157,8 +157,9 @@ def _stretch(
         objective, rows, (theta - shift)[:, 0], alphas, allowed, most_steps
     )
     seconds, found = (time.perf_counter() - started) / max(len(thetas), 1), []
+    noted = lines[:, : int(facts[:, 2].max(initial=0)) + 1].tolist()
     for new, own, (value, error, steps) in zip(
-        thetas[..., None] + shift, lines, facts.tolist(), strict=False
+        thetas[..., None] + shift, noted, facts.tolist(), strict=False
     ):
         pairs = enumerate(own[: int(steps) + 1])
         history = [Step(k, level, norm, 1.0, seconds) for k, (level, norm) in pairs]
@@ -172,6 +173,8 @@ def _call(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
     """The thetas that the kernel settled, and its facts and history for each."""
     width, ratio, room = len(theta), objective.l1_ratio, min(len(theta), _MOST_UNITS)
+    # The share of its threshold by which a gradient may miss, before the last step.
+    balanced = np.inf if allowed >= kernels.ROUGH else 1e-3 if width <= FEW else 0.05
     units = kernels.Units(
         np.arange(width), theta, np.empty(width),
         ratio * objective.l1_factors[:width, 0], (1 - ratio) * objective.factors[:width, 0],
@@ -180,7 +183,7 @@ def _call(
     lines = np.empty((len(alphas), min(most_steps + 1, _MOST_STEPS), 2))
     count = kernels.walk(
         rows, units, ActiveSet.of(np.empty((room, room))), np.array(alphas),
-        allowed, 1e-3 if width <= FEW else 0.05, thetas, facts, lines,
+        allowed, balanced, thetas, facts, lines,
     )  # fmt: skip
     return thetas[:count], facts[:count], lines
 
