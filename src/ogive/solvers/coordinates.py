@@ -160,8 +160,10 @@ class Coordinates:
     ) -> tuple[Spot, float]:  # fmt: skip
         """Add epochs until the error is within what is allowed."""
         values, recent, bends = [spot.value], [spot], np.empty(len(spot.coef))
-        patience = _PATIENCE * (1 + (len(bends) / 2000) ** 2)  # a Hessian grows faster than columns
-        while len(epochs) < min(patience, self.most_epochs):
+        work, count = self.lengths[units.columns].sum(), len(bends)
+        # As many epochs as ten factorisations would cost.
+        patience = 10 * (count**3 / 200 + 60 * count**2) / (3 * work + 10 * spot.scores.size + 1e5)
+        while len(epochs) < min(_PATIENCE + patience, self.most_epochs):
             coef, change = spot.coef.copy(), np.empty(spot.scores.shape)
             bound, movement = kernels.epoch(
                 self.x, self.rows, units, spot.residuals, coef, change, bends
@@ -171,7 +173,7 @@ class Coordinates:
             values.append(spot.value)
             error = (bound if strict else min(bound, _tail(values))) / spot.value
             if error <= allowed and (movement <= _TRUSTED_MOVEMENT or allowed >= ROUGH):
-                self.work.append((len(values) - 1) * self.lengths[units.columns].sum())
+                self.work.append((len(values) - 1) * work)
                 return spot, error
             recent.append(spot)
             if len(recent) > _DEPTH:

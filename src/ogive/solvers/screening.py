@@ -69,7 +69,11 @@ class Screen:
                 least = 5 * len(self.rows) // 4  # so that tied columns cannot take turns for ever
             batch, rough = alphas[: max(self._reach(alphas), 1)], not self._reach(alphas)
             traces = [trace] + [new_trace() for _ in batch[1:]]
-            endings = self._try_quickly(batch, traces, rough) or self._descend(batch, traces, rough)
+            endings = self._try_quickly(batch, traces, rough)
+            if self.coordinates and not endings:  # it gave up, and a Hessian needs fewer columns
+                least = 0
+                continue
+            endings = endings or self._descend(batch, traces, rough)
             if len(self.rows) < self.objective.shape[0]:
                 endings = self._check(batch, endings, rough)
             if endings:
@@ -159,9 +163,10 @@ class Screen:
             if found := self.coordinates.solve(alphas, allowed, most_steps):
                 self.passes += self.share * self.coordinates.spent()
             else:
-                rule.point = rule.objective.at(self.coordinates.theta)
-                self.coordinates, self.may_sweep = None, False
-                return self._try_quickly(alphas, traces, rough)
+                theta = np.zeros(self.objective.shape)
+                theta[self.rows] = self.coordinates.theta
+                self.point = self.objective.with_alpha(0.0).at(theta)
+                self.next_entry, self.may_sweep = np.inf, False
         elif self.may_walk and suits_walk(narrow, first.settings):
             if found := walk_from(narrow, rule.point.theta, alphas, allowed, most_steps):
                 rule.objective, rule.point = narrow, narrow.at(found[-1].theta)
