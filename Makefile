@@ -1,5 +1,7 @@
 PYTHON ?= python3
+PEER_PYTHON ?= python3.12
 BIN := .venv/bin
+PEERS := .venv-peers/bin
 
 .PHONY: test lint demo bench lock
 
@@ -25,20 +27,26 @@ demo: .venv/installed
 	$(BIN)/ogive predict build/demo/m.ogive build/demo/test.csv -o build/demo/predictions.csv
 	$(BIN)/ogive report build/demo/m.ogive build/demo/test.csv -o build/demo/report.html
 
-bench: .venv/installed
-	$(BIN)/pip install -q --group bench -c requirements.lock
-	$(BIN)/pip install -q --no-deps adelie  # it pins an old NumPy, but runs on ours
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ROWS)
+bench: .venv/installed .venv-peers/installed
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE PYTHONPATH=src OGIVE_PYTHON=$(BIN)/python \
+		$(PEERS)/python -m benchmarks $(ROWS)
 
 .venv/installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q 'pip>=25.1'
 	$(BIN)/pip install -q -r requirements.lock
 	$(BIN)/pip install -q --group torch -c requirements.lock
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@
 
+# adelie has no build for a later Python. PYENV_VERSION lets pyenv look past .python-version.
+.venv-peers/installed: pyproject.toml requirements.lock
+	PYENV_VERSION=3.12 $(PEER_PYTHON) -m venv .venv-peers
+	$(PEERS)/pip install -q 'pip>=25.1'
+	$(PEERS)/pip install -q -r requirements.lock --group bench --group torch
+	$(PEERS)/pip install -q --no-deps adelie  # it pins an old NumPy, but runs on ours
+	touch $@
+
 # Needs uv.
 lock:
-	uv pip compile -q pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+	uv pip compile -q pyproject.toml --all-extras --group dev --universal --upgrade \
 		--no-header --no-annotate -o requirements.lock

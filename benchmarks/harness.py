@@ -1,6 +1,8 @@
 """The registry of rows, and the rules by which everyone is timed."""
 
 import functools
+import os
+import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -9,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 ROWS: dict[str, Callable] = {}
+# Whole processes, ours and the peer's, run in the project's own environment, as a user's would.
+PYTHON = os.environ.get("OGIVE_PYTHON", sys.executable)
 GAP = 1e-6
 TOLERANCES = tuple(10.0 ** (-k / 2) for k in range(2, 25))
 

@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import numpy as np
 import ogive
 from benchmarks import data
 from benchmarks.engine import log_objective
-from benchmarks.harness import GAP, Result, best_time, passes_floor, race, row, timed
+from benchmarks.harness import GAP, PYTHON, Result, best_time, passes_floor, race, row, timed
 
 SHARE = float(os.environ.get("OGIVE_SHARE", 1))
 COLUMNS, CHUNK = 40, 100_000
@@ -67,7 +66,7 @@ for chunk in pandas.read_csv(sys.argv[1], chunksize=10_000):
 
 def measured(*arguments):
     """The seconds, peak bytes and other lines of output of a Python process."""
-    command = [sys.executable, "-c", MEASURED, *map(str, arguments)]
+    command = [PYTHON, "-c", MEASURED, *map(str, arguments)]
     seconds, run = timed(
         lambda: subprocess.run(command, check=True, capture_output=True, text=True)
     )

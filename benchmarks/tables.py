@@ -2,14 +2,13 @@
 
 import pickle
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import Result, best_time, row, timed
+from benchmarks.harness import PYTHON, Result, best_time, row, timed
 
 TABLES = {
     "adult.train": "income",
@@ -60,9 +59,7 @@ out.assign(prediction=model.predict(X)).to_csv(sys.argv[3], index=False)
 
 
 def python(*arguments):
-    return lambda: subprocess.run(
-        [sys.executable, *map(str, arguments)], check=True, capture_output=True
-    )
+    return lambda: subprocess.run([PYTHON, *map(str, arguments)], check=True, capture_output=True)
 
 
 def held_loss(model, rows, target):

@@ -10,7 +10,7 @@ import numpy as np
 
 import ogive
 from benchmarks import data
-from benchmarks.harness import Result, best_time, row, timed
+from benchmarks.harness import PYTHON, Result, best_time, row, timed
 from ogive.core.parallel import thread_count
 
 BEST_RECIPES = {
@@ -121,7 +121,7 @@ def peak_and_seconds(code):
     """Megabytes, as Linux counts them, and time of a whole process that starts from the file."""
     start = "from benchmarks import data; name = 'imdb.train.tsv.gz'"
     end = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-    command = [sys.executable, "-c", f"{start}; {code}; {end}"]
+    command = [PYTHON, "-c", f"{start}; {code}; {end}"]
     seconds, output = timed(lambda: subprocess.check_output(command))
     return int(output) / 1024, seconds
 

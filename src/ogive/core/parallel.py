@@ -8,12 +8,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from ogive.errors import InputError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MAX_THREADS = 32  # passes are bound by memory bandwidth well before this
 
@@ -90,7 +87,7 @@ def threads(count: int | None) -> Iterator[None]:
         _limit.reset(token)
 
 
-def reduce_ordered(
+def reduce_ordered[Item](
     task: Callable[[Item], Any], items: Sequence[Item], merge: Callable[[Any, Any], Any]
 ) -> Any:
     """Fold `task(item)` from the left, so that rounding does not depend on the thread count."""
@@ -131,12 +128,14 @@ def reduce_ordered(
     return total
 
 
-def map_ordered(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def map_ordered[Item, Result](
+    task: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
     """`[task(item) for item in items]`, on the pool."""
     return reduce_ordered(lambda item: [task(item)], items, list.__iadd__) if len(items) else []
 
 
-def map_lazily(
+def map_lazily[Item, Result](
     task: Callable[[Item], Result], items: Iterable[Item]
 ) -> Generator[Result, None, None]:
     """`map(task, items)` on the pool, with no more items under way than one over the threads."""

@@ -24,7 +24,7 @@ class Labels(NamedTuple):
     places: np.ndarray
 
     def tally(self, weights: np.ndarray | None) -> Counter[Any]:
-        totals = np.bincount(self.places, weights, len(self.values)).tolist()
+        totals: list[Any] = np.bincount(self.places, weights, len(self.values)).tolist()
         counts: Counter[Any] = Counter()
         for value, total in zip(self.values, totals, strict=True):
             if total:

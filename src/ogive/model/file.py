@@ -5,7 +5,7 @@ import json
 import os
 import zipfile
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from ogive.model.output import PathLike, replacing
 
 FORMAT, VERSION = "ogive model", 1
 _DOCUMENT = "model.json"
-
-Loaded = TypeVar("Loaded")
 
 
 def write_state(path: PathLike, state: dict[str, Any], inputs: Iterable[PathLike] = ()) -> None:
@@ -40,7 +38,7 @@ def write_state(path: PathLike, state: dict[str, Any], inputs: Iterable[PathLike
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def read_state(path: PathLike, build: Callable[[dict[str, Any]], Loaded]) -> Loaded:
+def read_state[Loaded](path: PathLike, build: Callable[[dict[str, Any]], Loaded]) -> Loaded:
     """Load what `write_state` saved and `build` on it. Any fault names the file."""
     name = os.fspath(path)
     try:

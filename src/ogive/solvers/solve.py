@@ -116,8 +116,9 @@ SOLVERS = {
 
 # scikit-learn's other names. Its solvers share one optimum, so the fastest of ours stands in.
 ALIASES = {"newton-cholesky": "newton"} | dict.fromkeys(
-    ["liblinear", "sag", "saga", "cholesky", "svd", "lsqr", "sparse_cg"], "auto"
-)
+    ["liblinear", "newton-cd", "newton-cd-gram", "sag", "saga", "cholesky", "svd", "lsqr",
+     "sparse_cg"], "auto"
+)  # fmt: skip
 
 
 def solve(
