@@ -13,7 +13,7 @@ from ogive.core.loss import Loss
 from ogive.core.validate import as_design
 from ogive.objective import working_set
 from ogive.objective.objective import Objective
-from ogive.solvers import proximal, screening, small_path
+from ogive.solvers.lasso import compiled_walk, proximal_newton, screening
 from ogive.solvers.path import default_alphas, follow
 from ogive.solvers.report import Settings
 from ogive.solvers.solve import solve
@@ -119,7 +119,7 @@ def test_sums_over_blocks_are_enough(loss, kind, most_units, monkeypatch):
     objective = objective_of(loss, X, Y, SumsOnly, l1_ratio=1.0)
     alphas = default_alphas(objective, 3, 0.1)
     with monkeypatch.context() as patch:
-        patch.setattr(proximal, "MAX_UNITS", most_units)
+        patch.setattr(proximal_newton, "MAX_UNITS", most_units)
         patch.setattr(working_set, "MAX_UNITS", most_units)
         path = list(follow(objective, iter(alphas)))
     assert_near_optimum(loss, X, Y, objective_of(loss, X, Y, l1_ratio=1.0), alphas, path)
@@ -208,7 +208,7 @@ def test_small_paths_are_walked_in_one_call(loss, kind, intercept):
     }
     objective = objective_of(loss, X, Y, intercept=intercept, **given)
     alphas = default_alphas(objective, 20, 0.01).tolist()
-    path = small_path.walk(objective, alphas, Settings(), None)
+    path = compiled_walk.walk(objective, alphas, Settings(), None)
     for alpha, (coef, bias, report) in zip(alphas, path, strict=True):
         bias = bias if intercept else None
         value, violation = value_and_violation(loss, X, Y, coef, bias, alpha, **given)

@@ -11,10 +11,10 @@ from ogive.core.memory import require_bytes
 from ogive.core.parallel import serial_blas
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Coefficients, Objective
+from ogive.solvers.lasso.compiled_walk import walk
+from ogive.solvers.lasso.screening import Screen
 from ogive.solvers.report import Outcome, Settings, Solution, Trace, promised_error
-from ogive.solvers.screening import Screen
 from ogive.solvers.separation import with_culprits
-from ogive.solvers.small_path import walk
 from ogive.solvers.solve import solve
 
 _LEAST_L1_RATIO = 1e-3  # below, the model is still far from 0 long after its first column enters

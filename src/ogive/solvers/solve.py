@@ -11,8 +11,9 @@ from ogive.errors import ConvergenceWarning, InputError
 from ogive.objective.costs import MAX_FACTOR, Costs
 from ogive.objective.narrowing import RowSpace, is_wide, narrowed
 from ogive.objective.objective import Coefficients, Objective
-from ogive.solvers import dual, preconditioners, screening
+from ogive.solvers import dual, preconditioners
 from ogive.solvers.gradient import solve_by_gradient
+from ogive.solvers.lasso import screening
 from ogive.solvers.lbfgs import QuasiNewton
 from ogive.solvers.least_squares import solve_directly
 from ogive.solvers.loop import descend

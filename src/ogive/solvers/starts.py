@@ -4,10 +4,10 @@ import numpy as np
 
 from ogive.objective.costs import Costs
 from ogive.objective.objective import Objective, Point
+from ogive.solvers.lasso.proximal_newton import ProximalNewton
 from ogive.solvers.lbfgs import QuasiNewton
 from ogive.solvers.loop import descend
 from ogive.solvers.newton import Newton
-from ogive.solvers.proximal import ProximalNewton
 from ogive.solvers.report import Settings, Trace
 
 Start = np.ndarray | None

@@ -14,9 +14,9 @@ from ogive.objective.narrowing import narrowed
 from ogive.objective.objective import Coefficients, Objective
 from ogive.progress import Progress
 from ogive.solvers import lanes
+from ogive.solvers.lasso.compiled_walk import walk, walk_sums
 from ogive.solvers.path import follow
 from ogive.solvers.report import Report, Settings, Solution
-from ogive.solvers.small_path import walk, walk_sums
 from ogive.solvers.solve import solve
 from ogive.tuning.batch import Batch
 from ogive.tuning.first_guess import first_guess, is_wordy

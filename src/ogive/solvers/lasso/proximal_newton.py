@@ -6,7 +6,7 @@ from ogive.kernels.quadratic import SLACK
 from ogive.objective import working_set
 from ogive.objective.objective import Objective, Point
 from ogive.objective.working_set import MAX_UNITS, by_unit, for_units, most_pressing
-from ogive.solvers.gram_model import GramModel
+from ogive.solvers.lasso.gram_model import GramModel
 from ogive.solvers.loop import Proposal
 
 # The share of its threshold by which a gradient may miss its optimal value, before the last step.

@@ -18,7 +18,7 @@ from ogive.objective.costs import Costs
 from ogive.objective.objective import Coefficients, Objective
 from ogive.objective.restriction import NormalEquations
 from ogive.objective.working_set import suits_normal_equations
-from ogive.solvers.gram_model import GramModel
+from ogive.solvers.lasso.gram_model import GramModel
 from ogive.solvers.report import Outcome, Report, Settings, Solution, Step, Trace
 
 _WORTH_ROUNDING = 200  # columns: float32 halves the time of X'X, and costs a pass to confirm

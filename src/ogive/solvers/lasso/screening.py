@@ -12,11 +12,11 @@ from ogive.objective.costs import Costs
 from ogive.objective.objective import Objective, Point
 from ogive.objective.restriction import NormalEquations, loss_of_scores, repriced, restricted
 from ogive.objective.working_set import MAX_UNITS, most_pressing, suits_normal_equations
-from ogive.solvers.coordinates import Coordinates
+from ogive.solvers.lasso.compiled_walk import FEW, suits_walk, walk_from
+from ogive.solvers.lasso.coordinate_descent import Coordinates
+from ogive.solvers.lasso.proximal_newton import ProximalNewton
 from ogive.solvers.loop import descend
-from ogive.solvers.proximal import ProximalNewton
 from ogive.solvers.report import Ending, Outcome, Trace
-from ogive.solvers.small_path import FEW, suits_walk, walk_from
 
 _COPY_SHARE, _COPY_SHARE_ON_A_PATH = 0.2, 0.5  # of the dense columns
 _SMALL_COPY = 2e6  # elements

@@ -18,8 +18,8 @@ from ogive.kernels.quadratic import SLACK
 from ogive.objective.objective import Objective, Point
 from ogive.objective.restriction import loss_of_scores
 from ogive.objective.working_set import most_pressing
+from ogive.solvers.lasso.compiled_walk import Found
 from ogive.solvers.report import Step
-from ogive.solvers.small_path import Found
 
 _DEPTH = 5  # epochs between extrapolations
 _PATIENCE = 300  # epochs for one alpha
