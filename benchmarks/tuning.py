@@ -93,7 +93,7 @@ def logistic_cv(work, X, y, solvers, **options):
     options = {"Cs": 10, "cv": 5, "scoring": "neg_log_loss", "l1_ratios": [0]} | options
     peers = {
         solver: lambda tol, solver=solver: linear_model.LogisticRegressionCV(
-            solver=solver, tol=tol, max_iter=3000, use_legacy_attributes=False, **options
+            solver=solver, tol=tol, max_iter=3000, **options
         )
         for solver in solvers
     }

@@ -1,7 +1,7 @@
 """Freeze the standard library's Unicode tables into src/ogive/encode/text/unicode.npz.
 
 The tables are part of the model format, so they ship as data and do not follow the running Python.
-Run with Python 3.11, whose `unicodedata` is Unicode 14.0.
+They are of Unicode 14.0, which only Python 3.11's `unicodedata` has.
 """
 
 import sys

@@ -58,7 +58,7 @@ def test_the_boundary_is_where_the_score_is_zero_in_any_column_order(ax):
         plots.fitted_curve(model, X, y, ax=ax)
 
 
-def test_without_matplotlib_the_extra_is_named(monkeypatch):
+def test_without_matplotlib_the_remedy_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
-    with pytest.raises(OgiveError, match=r"ogive\[plot\]"):
+    with pytest.raises(OgiveError, match="pip install matplotlib"):
         plots.contours(np.sum, limits=[(0, 1), (0, 1)])

@@ -89,7 +89,7 @@ def test_tall_data_with_what_a_sample_misses(dtype, order):
     rows = np.argsort(y, kind="stable")
     X, y = np.asarray(X[rows], dtype, order), y[rows]
     model = LogisticRegression(alpha=1e-9).fit(X, y)
-    peer = linear_model.LogisticRegression(C=1e9 / len(y), solver="newton-cholesky", tol=1e-10)
+    peer = linear_model.LogisticRegression(alpha=1e-9 * len(y), solver="newton-cholesky", tol=1e-10)
     best = oracle.objective(peer.fit(X.astype(float), y), X, y, 1e-9)
     assert oracle.objective(model, X, y, 1e-9) <= best * (1 + 1e-9)
 
@@ -116,7 +116,7 @@ def test_more_columns_than_rows(classes, giant):
 def test_wide_sparse_rows(classes, C, intercept):
     X, y = oracle.words(classes=classes)
     weights = np.random.default_rng(1).integers(0, 4, len(y))
-    peer = linear_model.LogisticRegression(C=C, fit_intercept=intercept, solver="newton-cg")
+    peer = linear_model.LogisticRegression(alpha=1 / C, fit_intercept=intercept, solver="newton-cg")
     alpha = 1 / (C * weights.sum())
     best = oracle.objective(peer.set_params(tol=1e-10).fit(X, y, weights), X, y, alpha, weights)
     for solver in ("auto", "dual", "newton-cg", "lbfgs"):

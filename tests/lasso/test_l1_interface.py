@@ -46,13 +46,12 @@ def test_classifiers_agree_with_saga(y, l1_ratio):
     np.testing.assert_array_equal(ours.coef_ == 0, peer.coef_ == 0)
 
 
-def test_the_deprecated_penalty_argument():
-    def coef(**options):
-        return ogive.LogisticRegression(C=0.2, **options).fit(X, LABELS).coef_
-
-    assert np.array_equal(coef(penalty="l1", solver="liblinear"), coef(l1_ratio=1))
-    assert np.array_equal(coef(penalty="elasticnet", l1_ratio=0.5), coef(l1_ratio=0.5))
-    assert np.array_equal(coef(penalty="l2", l1_ratio=None), coef())
+@pytest.mark.parametrize("solver", ["newton-cd", "newton-cd-gram"])
+def test_scikit_learns_alpha_is_the_total_weight_times_ours(solver):
+    options = {"l1_ratio": 1, "solver": solver}
+    peer = tightly(linear_model.LogisticRegression(alpha=5, **options), X, LABELS)
+    ours = ogive.LogisticRegression(alpha=5 / len(X), **options).fit(X, LABELS)
+    np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-5)
 
 
 def test_categories_are_their_indicators_and_share_a_factor():

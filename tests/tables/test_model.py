@@ -38,7 +38,7 @@ def test_predictions_match_scikit_learn(name, shop, models):
         expected = Ridge(strength).fit(X, shop[name]).predict(X)
         assert models[name].predict(shop) == pytest.approx(expected)
     else:
-        peer = LogisticRegression(C=1 / strength, tol=1e-10).fit(X, shop[name])
+        peer = LogisticRegression(alpha=strength, tol=1e-10).fit(X, shop[name])
         assert models[name].predict_proba(shop) == pytest.approx(peer.predict_proba(X), abs=1e-4)
         assert (models[name].predict(shop) == peer.predict(X)).all()
 

@@ -40,7 +40,7 @@ def test_logistic_scores_are_scikit_learns(name, scoring):
     ours = LogisticRegressionCV(Cs=CS, scoring=scoring).fit(X, y, weights)
     peer = linear_model.LogisticRegressionCV(
         Cs=CS, scoring=scoring or "neg_log_loss", l1_ratios=[0], solver="newton-cholesky",
-        tol=1e-12, use_legacy_attributes=False,
+        tol=1e-12,
     ).fit(X, y, weights)  # fmt: skip
     np.testing.assert_allclose(ours.scores_, peer.scores_, rtol=1e-5)
     assert ours.C_ == peer.C_
@@ -53,9 +53,9 @@ def test_logistic_scores_are_scikit_learns(name, scoring):
 @pytest.mark.parametrize("legacy", [True, False])
 @pytest.mark.parametrize(
     "options",
-    [{"l1_ratios": np.r_[0.2, 0.7], "refit": False, "fit_intercept": False}, {"l1_ratios": None}],
+    [{"l1_ratios": np.r_[0.2, 0.7], "refit": False, "fit_intercept": False}, {}],
 )
-@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.filterwarnings("ignore:.*use_legacy_attributes:FutureWarning")
 def test_logistic_attributes_are_scikit_learns(name, legacy, options):
     X, y = arrays(name, 80, 3)
     options = options | {"Cs": [3, 0.3], "cv": 3, "scoring": "neg_log_loss"}
@@ -70,7 +70,7 @@ def test_logistic_attributes_are_scikit_learns(name, legacy, options):
             assert own.keys() == theirs.keys()
             own, theirs = list(own.values()), list(theirs.values())
         np.testing.assert_allclose(own, theirs, atol=2e-3, err_msg=key, strict=True)
-    assert {key for key in vars(peer) if key.endswith("_")} <= vars(ours).keys()
+    assert {key for key in vars(peer) if key[0] != "_" == key[-1]} <= set(dir(ours))
 
 
 def test_the_folds_models_are_in_the_order_of_a_frames_columns():
@@ -94,7 +94,7 @@ def test_elastic_net_is_scikit_learns():
     ours = LinearRegressionCV(ALPHAS[::-1], l1_ratio=[0.3, 1]).fit(X, y)
     peer = linear_model.ElasticNetCV(alphas=ALPHAS, l1_ratio=[0.3, 1], tol=1e-12).fit(X, y)
     np.testing.assert_allclose(ours.mse_path_, peer.mse_path_, rtol=1e-4)
-    assert {key for key in vars(peer) if key.endswith("_")} <= vars(ours).keys()
+    assert {key for key in vars(peer) if key[0] != "_" == key[-1]} <= set(dir(ours))
     assert (ours.alpha_, ours.l1_ratio_) == (peer.alpha_, peer.l1_ratio_)
     np.testing.assert_allclose(ours.coef_, peer.coef_, atol=1e-4)
 

@@ -159,6 +159,10 @@ class LinearModel(BaseEstimator):
             coef = coef[inputs.coefficient_order(self.n_features_in_, self.categories_)]
         self.coef_, self.intercept_, self.report_ = coef.T, solution.intercept, solution.report
 
+    @property
+    def solver_(self) -> str:
+        return self.report_.solver
+
     def _coefficients(self) -> Coefficients:
         """`coef_` and `intercept_` as the engine lays them out. Users may have assigned them."""
         coef = self._dense_coef()

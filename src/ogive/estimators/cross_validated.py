@@ -207,7 +207,6 @@ class LogisticRegressionCV(Classifier, _CrossValidated):
 
     Cs: Any
     l1_ratios: Any
-    penalty: str
     refit: bool
     use_legacy_attributes: bool
 
@@ -230,7 +229,6 @@ class LogisticRegressionCV(Classifier, _CrossValidated):
         random_state: Any = None,
         n_jobs: int | None = None,
         device: Any = None,
-        penalty: str = "deprecated",
         dual: bool = False,
         intercept_scaling: float = 1,
         verbose: int = 0,
@@ -245,9 +243,10 @@ class LogisticRegressionCV(Classifier, _CrossValidated):
         X, y, sample_weight, offset, groups = at_hand(X, y, sample_weight, offset, groups)
         problem = self._read_problem(X, y, sample_weight, offset)
         total, Cs = problem[0].weights.sum(), self._given_Cs()
+        ratios = 0.0 if self.l1_ratios is None else self.l1_ratios
         models, self.n_iter_ = self._search(
             Scoring(self, X, y, sample_weight, *problem), self._splits(X, y, groups, problem[0]),
-            self._l1_ratios(), self._grid if Cs is None else lambda _: 1 / (Cs * total),
+            ratios, self._grid if Cs is None else lambda _: 1 / (Cs * total),
             summed=Cs is not None,
         )  # fmt: skip
         with np.errstate(divide="ignore"):
@@ -300,23 +299,11 @@ class LogisticRegressionCV(Classifier, _CrossValidated):
             return np.logspace(-4, 4, int(check_number(self.Cs, "Cs", 1)))
         return _read_grid(self.Cs, "Cs", barred=0)
 
-    def _l1_ratios(self) -> Any:
-        """As in scikit-learn, a named `penalty` overrules `l1_ratios`."""
-        if self.penalty in ("l1", "l2"):
-            return float(self.penalty == "l1")
-        if self.penalty not in ("deprecated", "elasticnet"):
-            raise InputError(f"penalty must be 'l1', 'l2' or 'elasticnet', not {self.penalty!r}")
-        return 0.0 if self.l1_ratios is None and self.penalty != "elasticnet" else self.l1_ratios
-
     def _use_legacy_shapes(self) -> None:
         labels = self.classes_[-len(self.coef_) :].tolist()
-
-        def reshaped(array: np.ndarray) -> np.ndarray:
-            return array[:, 0] if self.l1_ratios is None else array.swapaxes(1, 2)
-
-        self.scores_ = dict.fromkeys(labels, reshaped(self.scores_))
-        self.n_iter_ = reshaped(self.n_iter_)[None]
+        self.scores_ = dict.fromkeys(labels, self.scores_.swapaxes(1, 2))
+        self.n_iter_ = self.n_iter_.swapaxes(1, 2)[None]
         if "coefs_paths_" in vars(self):
-            by_class = np.moveaxis(reshaped(self.coefs_paths_), -2, 0)
+            by_class = np.moveaxis(self.coefs_paths_.swapaxes(1, 2), -2, 0)
             self.coefs_paths_ = dict(zip(labels, by_class, strict=True))
         self.C_, self.l1_ratio_ = (np.full(len(labels), v) for v in (self.C_, self.l1_ratio_))

@@ -102,7 +102,8 @@ class LogisticRegression(Classifier, IncrementalClassification):
     Minimises the weighted mean log loss + alpha / 2 * |coef|^2. Give the penalty as `alpha`, or
     as scikit-learn's `C` = 1 / (alpha * total weight); with neither, C is 1. `C=np.inf` is no
     penalty, and `alpha="auto"` chooses it by held-out loss. `l1_ratio` moves that share of alpha
-    to |coef|_1. docs/estimators.md describes every argument and attribute.
+    to |coef|_1. scikit-learn's own `alpha` is 1 / C, and so the total weight times this one.
+    docs/estimators.md describes every argument and attribute.
     """
 
     def __init__(
@@ -122,7 +123,6 @@ class LogisticRegression(Classifier, IncrementalClassification):
         n_jobs: int | None = None,
         device: Any = None,
         callback: Any = None,
-        penalty: str | None = "deprecated",
         dual: bool = False,
         intercept_scaling: float = 1,
         verbose: int = 0,
@@ -141,7 +141,6 @@ class LogisticRegression(Classifier, IncrementalClassification):
         self.n_jobs = n_jobs
         self.device = device
         self.callback = callback
-        self.penalty = penalty
         self.dual = dual
         self.intercept_scaling = intercept_scaling
         self.verbose = verbose
@@ -164,20 +163,10 @@ class LogisticRegression(Classifier, IncrementalClassification):
     def _alpha(self, total_weight: float) -> float | None:
         if self.C is not None and self.alpha is not None:
             raise InputError("give C or alpha, not both: C is 1 / (alpha * total weight)")
-        if self.penalty not in ("deprecated", "l1", "l2", "elasticnet", None):
-            raise InputError(
-                f"penalty must be 'l1', 'l2', 'elasticnet' or None, not {self.penalty!r}"
-            )
-        if self.penalty is None or math.inf == self.C:
+        if math.inf == self.C:
             return 0.0
         if self.alpha is not None:
             return read_alpha(self.alpha)
         if self.C is not None and not check_number(self.C, "C"):
             raise InputError("C must be positive; C=np.inf is no penalty")
         return float(1 / ((self.C or 1.0) * total_weight))
-
-    def _l1_ratio(self) -> float:
-        """As in scikit-learn, a named `penalty` overrules `l1_ratio`, and None there is 0."""
-        if self.penalty in ("l1", "l2") or (self.l1_ratio is None and self.penalty != "elasticnet"):
-            return float(self.penalty == "l1")
-        return super()._l1_ratio()
