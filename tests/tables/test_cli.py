@@ -1,5 +1,6 @@
 """The commands, and the page that `report` writes."""
 
+import gzip
 import io
 import json
 import os
@@ -116,7 +117,7 @@ def test_standard_input_and_light_imports(orders, tmp_path):
         assert not {"pandas", "sklearn", "matplotlib", "scipy.stats"} & set(sys.modules)
     """
     command = [sys.executable, "-c", script, tmp_path / "m"]
-    subprocess.run(command, input=orders.to_csv(index=False).encode(), check=True)
+    subprocess.run(command, input=gzip.compress(orders.to_csv(index=False).encode()), check=True)
     assert ogive.load(tmp_path / "m").report.rows == len(orders)
 
 

@@ -254,7 +254,15 @@ def test_unreadable_or_ambiguous_file_names_the_cause(content, cause, write):
         ogive.fit(write(content), "y", alpha=1)
 
 
-@pytest.mark.parametrize(("name", "pack"), [("a.gz", gzip.compress), ("a.bz2", bz2.compress)])
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("A.CSV.GZ", gzip.compress),
+        ("a.bz2", bz2.compress),
+        ("a.csv", lambda raw: pa.compress(raw, "zstd", asbytes=True)),
+        ("a", lambda raw: pa.compress(raw, "lz4", asbytes=True)),
+    ],
+)
 def test_packed_files_are_read_whole_or_not_at_all(name, pack, orders, model, write):
     packed = pack(csv(orders).encode())
     assert model.predict_proba(write(packed, name)) == pytest.approx(model.predict_proba(orders))

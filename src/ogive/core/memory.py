@@ -12,6 +12,7 @@ from typing import Any
 
 from ogive.errors import InputError, TooLargeError
 
+MAX_CLASSES = 30_000  # more are amounts or ids, given as classes by mistake
 _ALWAYS_THERE = 2**28  # asking the system costs more than a small fit
 _WORTH_RETURNING = 2**24
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

@@ -7,11 +7,10 @@ import numpy as np
 
 from ogive.core.device import on_host
 from ogive.core.loss import Loss
+from ogive.core.memory import MAX_CLASSES
 from ogive.core.validate import as_rows, check_finite, check_length, check_number
 from ogive.errors import InputError
 from ogive.kernels.jit import frozen
-
-MAX_CLASSES = 30_000
 
 
 class ClassTargets(NamedTuple):

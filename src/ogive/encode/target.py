@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ogive.core.memory import MAX_CLASSES
 from ogive.encode.category import Labels, Lookup, group_levels
 from ogive.encode.kinds import FEW, as_number, cell_counts, is_bare, kind_of, sample
 from ogive.encode.number import Number
@@ -18,7 +19,6 @@ from ogive.read.numbers import parse_numbers, read_number
 from ogive.read.table import Table
 
 LOSSES = ("squared", "logistic", "softmax")
-MAX_CLASSES = 100_000
 _AS_AMOUNTS = "--loss squared reads them as amounts"
 UNKNOWN = -1.0  # the code of a label that is not one of the classes
 

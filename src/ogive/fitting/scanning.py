@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive.core.memory import available_bytes
+from ogive.core.memory import MAX_CLASSES, available_bytes
 from ogive.encode.category import Labels, group_levels
 from ogive.encode.column import merge
 from ogive.encode.encoder import Encoder
 from ogive.encode.number import Number
 from ogive.encode.roles import assign_roles
-from ogive.encode.target import MAX_CLASSES, Target
+from ogive.encode.target import Target
 from ogive.encode.text.census import Census
 from ogive.errors import InputError
 from ogive.fitting.packing import Packed

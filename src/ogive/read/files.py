@@ -1,5 +1,7 @@
 """Opens the bytes of a file, and its text."""
 
+__lazy_modules__ = ["chardet"]
+
 import io
 import os
 import shutil
@@ -18,6 +20,12 @@ from ogive.read.labelled_text import folder_lines
 
 _JUDGED_BYTES = 32 << 20
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_COMPRESSIONS = {
+    "gzip": [b"\x1f\x8b"],
+    "bz2": [b"BZh%d1AY&" % level for level in range(1, 10)],
+    "zstd": [b"\x28\xb5\x2f\xfd"],
+    "lz4": [b"\x04\x22\x4d\x18"],
+}
 _HEAD_BYTES, _LEAST_HEAD_LINES = 1 << 19, 8
 
 
@@ -67,18 +75,23 @@ class File:
         with open(self.path, "rb") as file:
             return file.read(8).startswith(marks)
 
+    def _unpacked(self) -> pa.NativeFile:
+        """Arrow would go by the name, which a pipe lacks."""
+        found = (name for name, marks in _COMPRESSIONS.items() if self.starts_with(*marks))
+        return pa.input_stream(self.path, compression=next(found, None))
+
     @cached_property
     def encoding(self) -> str:
         if self.given_encoding:
             return self.given_encoding
-        with pa.input_stream(self.path) as stream:
+        with self._unpacked() as stream:
             start = stream.read(_JUDGED_BYTES)
         found = chardet.detect(start, max_bytes=_JUDGED_BYTES, include_encodings=_ENCODINGS)
         return "utf-8" if found["encoding"] in (None, "ascii") else found["encoding"].lower()
 
     def utf8(self, offset: int = 0) -> pa.NativeFile:
         """The unpacked text as UTF-8, from this many of its bytes on."""
-        stream = pa.transcoding_input_stream(pa.input_stream(self.path), self.encoding, "utf-8")
+        stream = pa.transcoding_input_stream(self._unpacked(), self.encoding, "utf-8")
         if stream.seekable():
             stream.seek(min(offset, stream.size()))
         else:
