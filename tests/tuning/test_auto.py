@@ -140,6 +140,12 @@ def test_the_search_widens_to_either_extreme(name, signal, grouped):
     assert mean_loss(loss, test, tuned.solution) < best + 0.015
 
 
+def test_the_folds_that_were_used_are_named():
+    loss, block = problem("logistic", 4000, 5, signal=1)
+    held_out = tune(objective_of(loss, block), groups=np.arange(4000)).held_out
+    assert held_out.method == "cross-validation on 3 of 5 folds, 2,400 rows by group"
+
+
 def test_groups_keep_copies_of_a_row_together():
     loss, block = problem("logistic", 60, 50, signal=0)
     groups = np.repeat(np.arange(60), 5)

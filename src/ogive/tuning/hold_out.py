@@ -109,6 +109,7 @@ def by_folds(
     )
     jury = Jury(objective.loss, contest[0].held, f"{count}-fold cross-validation", held_groups)
     if used < count:
-        jury.method = f"a hold-out of {len(jury.weights):,} rows"
+        kind = "a hold-out of" if used == 1 else f"cross-validation on {used} of {count} folds,"
+        jury.method = f"{kind} {len(jury.weights):,} rows"
     jury.method += "" if groups is None else " by group"
     return contest, jury
