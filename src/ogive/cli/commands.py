@@ -118,7 +118,7 @@ def _records(columns: Columns) -> Iterator[dict[str, Any]]:
 
 def _print_weights(model: Model, top: int) -> None:
     print(f"{text.headline(model)}\n")
-    if words := explaining.top_word_rows(model, top):
+    if words := explaining.word_rows(model, top):
         print(f"{text.grid(words, (0, 1, 2))}\n")
     columns = explaining.weight_columns(model, top)
     del columns["column"]

@@ -10,13 +10,24 @@ from functools import cache
 from importlib.util import LazyLoader, find_spec, module_from_spec
 from typing import Any
 
-# SciPy's `from numpy import *` would load these, though nothing here uses them.
+# Libraries import these, and a command seldom calls them. Making every import lazy is not safe:
+# Arrow and pandas then fail to load, and Numba registers its compiler's parts as it imports them.
+_SELDOM_CALLED = (
+    "scipy._lib._array_api",
+    "scipy._external.array_api",
+    "scipy.sparse.linalg",
+    "asyncio",
+    "narwhals",
+)
+# SciPy's `from numpy import *` would load these, and a starred import is never lazy.
 _UNUSED = ("f2py", "testing", "polynomial")
 
 
 def run() -> None:
     from ogive.cli import main
 
+    # Each copy of OpenBLAS starts threads, which would spin for 0.1 s beside the imports.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     codes: list[int] = []
     atexit.register(_leave, codes)  # registered first, so it runs after all other clean-up
     codes.append(main())
@@ -36,15 +47,31 @@ def _leave(codes: list[int]) -> None:
 def importing() -> Iterator[None]:
     """For code that loads libraries, which makes many objects and no garbage."""
     gc.disable()
+    if sys.version_info >= (3, 15):
+        sys.set_lazy_imports_filter(_can_wait)
+        sys.set_lazy_imports("all")
     try:
         for name in _UNUSED:
             _defer(name)
         yield
     finally:
+        if sys.version_info >= (3, 15):
+            sys.set_lazy_imports("normal")
+            sys.set_lazy_imports_filter(None)
         gc.freeze()
         gc.enable()
     if "numba" in sys.modules:
         _prepare_numba()
+
+
+def _can_wait(importer: str | None, name: str, _: Any) -> bool:
+    """An import that this refuses is made at once, even if its module declares it lazy."""
+    importer = importer or ""
+    return (
+        name.startswith(_SELDOM_CALLED)
+        or importer.partition(".")[0] in sys.stdlib_module_names
+        or name in getattr(sys.modules.get(importer), "__lazy_modules__", ())
+    )
 
 
 def _defer(name: str) -> None:

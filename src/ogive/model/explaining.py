@@ -1,12 +1,16 @@
 """Weights in the user's units, and what each column adds to a row's score."""
 
+__lazy_modules__ = ["ogive.model.words"]
+
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ogive.encode.column import Column
 from ogive.encode.encoder import Encoder
 from ogive.model.predicting import Columns
+from ogive.model.words import top_word_rows, words_behind
 from ogive.read.numbers import exact_numbers
 from ogive.read.table import Notes, Table, unique_names
 
@@ -61,12 +65,8 @@ def _names(encoder: Encoder, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return names[places], terms[places]
 
 
-def top_word_rows(model: "Model", top: int) -> list[list[str]]:
-    if not model.encoder.has_text:
-        return []
-    from ogive.model import words
-
-    return words.top_word_rows(model, top)
+def word_rows(model: "Model", top: int) -> list[list[str]]:
+    return top_word_rows(model, top) if model.encoder.has_text else []
 
 
 def contribution_columns(model: "Model", table: Table) -> Columns:
@@ -75,13 +75,13 @@ def contribution_columns(model: "Model", table: Table) -> Columns:
     Numbers count from their training mean, so the baseline is the score of a row of means.
     """
     encoder, outputs = model.encoder, len(model.intercept)
-    rows, chosen = np.arange(len(table)), np.zeros(len(table), np.intp)
+    table.find(encoder.names)
+    chosen = np.zeros(len(table), np.intp)
     if outputs > 1:  # the cells are read again below, and noted then
         chosen = model.scores(replace(table, notes=Notes())).argmax(axis=1)
     parts = [model.intercept[chosen]]
     for column, slots in zip(encoder.used, encoder.slots, strict=True):
-        scores = Encoder([column]).scores(table, model.coef[slots], np.zeros(outputs))
-        parts.append(scores[rows, chosen])
+        parts.append(_part(column, table, model.coef[slots], chosen))
     names = list(encoder.names)
     if model.offset:
         parts.append(exact_numbers(table, model.offset, "the offset"))
@@ -89,9 +89,21 @@ def contribution_columns(model: "Model", table: Table) -> Columns:
     names = unique_names(["class", "score", "baseline", *names])[2:]
     columns = dict(zip(names, parts, strict=True)) | {"score": sum(parts)}
     if encoder.has_text:
-        from ogive.model.words import words_behind
-
         behind = words_behind(model, table, chosen)
         names = unique_names([*columns, *behind])[len(columns) :]
         columns |= zip(names, behind.values(), strict=True)
     return {"class": np.asarray(model.classes)[chosen]} | columns if outputs > 1 else columns
+
+
+def _part(column: Column, table: Table, coef: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """What the column adds to each row's score for its chosen output, and for no other."""
+    if column.shape[1]:
+        return column.scores(table, coef)[np.arange(len(table)), chosen]
+    block, part = column.read(table), np.zeros(len(table))
+    for values, weights in zip(block.dense, coef, strict=False):
+        part += values * weights[chosen]
+    start = len(block.dense)
+    for codes, count in zip(block.codes, column.shape[2], strict=True):
+        part += np.where(codes < 0, 0, coef[start + codes, chosen])
+        start += count
+    return part

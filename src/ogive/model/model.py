@@ -1,13 +1,16 @@
 """The model that `ogive.fit` returns."""
 
+__lazy_modules__ = ["ogive.model.page", "ogive.model.words", "pandas"]
+
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ogive.encode.encoder import Encoder
 from ogive.encode.target import Target
@@ -15,15 +18,14 @@ from ogive.errors import InputError
 from ogive.model import explaining, judging, metrics, predicting, text
 from ogive.model.file import read_state, write_state
 from ogive.model.output import PathLike, replacing
+from ogive.model.page import notebook_card, report_page
+from ogive.model.words import top_word_columns
 from ogive.read.numbers import exact_numbers
 from ogive.read.source import paths_of, read_table
 from ogive.read.table import ReadOptions, Table
 from ogive.sources.collections import is_dask, lazy_rows
 from ogive.sources.parts import Parts
 from ogive.sources.tables import opened
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 @dataclass
@@ -97,7 +99,7 @@ class Model:
         top: int | None = None,
         keep: Sequence[str] | None = None,
         **reading: Any,
-    ) -> "pd.DataFrame":
+    ) -> pd.DataFrame:
         """Predictions and probabilities (or the `top` likeliest classes) beside the columns to
         `keep`, which by default are the row ids."""
         if is_dask(data):
@@ -118,24 +120,20 @@ class Model:
         notes.warn()
         return found
 
-    def weights(self) -> "pd.DataFrame":
+    def weights(self) -> pd.DataFrame:
         """A row for each weight, in the units of the data, with the intercept first."""
         return _frame(explaining.weight_columns(self))
 
-    def top_words(self, top: int = 10) -> "pd.DataFrame":
+    def top_words(self, top: int = 10) -> pd.DataFrame:
         """For each text column and class, the words that do most to raise the class's score."""
-        from ogive.model.words import top_word_columns
-
         return _frame(top_word_columns(self, top))
 
-    def explain(self, data: Any, **reading: Any) -> "pd.DataFrame":
+    def explain(self, data: Any, **reading: Any) -> pd.DataFrame:
         """What each column adds to each row's score (the predicted class's, among several)."""
         return self._tabulate(partial(explaining.contribution_columns, self), data, reading)
 
     def write_report(self, data: Any, path: PathLike, **reading: Any) -> None:
         """Write one self-contained HTML page on how the model does on `data`."""
-        from ogive.model.page import report_page
-
         table = self.read(data, labelled=True, **reading)
         with replacing(path, [*self.inputs, *paths_of(data)]) as file:
             file.write(report_page(self, table).encode(errors="replace"))
@@ -206,8 +204,6 @@ class Model:
         return results[0] if len(results) == 1 else np.concatenate(results)
 
     def _tabulate(self, task: Callable[..., Any], data: Any, reading: dict[str, Any]) -> Any:
-        import pandas as pd
-
         runs = predicting.joined(predicting.in_runs(self, task, self.read(data, **reading)))
         frame = pd.concat(map(_frame, runs), ignore_index=True)
         return frame.set_axis(data.index) if isinstance(data, pd.DataFrame) else frame
@@ -229,8 +225,6 @@ class Model:
         return text.summary(self)
 
     def _repr_html_(self) -> str:
-        from ogive.model.page import notebook_card
-
         return notebook_card(self)
 
 
@@ -262,9 +256,7 @@ def _restore(state: dict[str, Any]) -> Model:
     return model
 
 
-def _frame(columns: predicting.Columns) -> "pd.DataFrame":
-    import pandas as pd
-
+def _frame(columns: predicting.Columns) -> pd.DataFrame:
     return pd.DataFrame(
         {name: c if isinstance(c, np.ndarray) else c.to_pandas() for name, c in columns.items()}
     )

@@ -162,6 +162,6 @@ def report_page(model: "Model", table: Table) -> str:
         confusion=text.confusion_rows(model, scores),
         plots=_plots(model, rows),
         mistakes=_mistakes(model, table, rows),
-        top_words=explaining.top_word_rows(model, _TOP_WORDS),
+        top_words=explaining.word_rows(model, _TOP_WORDS),
         faults=table.notes.fault_lines(),
     )

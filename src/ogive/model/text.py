@@ -51,6 +51,8 @@ def plain(value: Any) -> Any:
 
 def printable(text: str) -> str:
     """Text with control characters spelt out, so that a cell cannot command the terminal."""
+    if text.isprintable():
+        return text
     return "".join(ascii(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
 
 
@@ -58,6 +60,8 @@ def grid(rows: Rows, left: Sequence[int] = (0,)) -> str:
     """Aligned columns: to the right, except those in `left`."""
 
     def width(cell: str) -> int:
+        if cell.isascii():
+            return len(cell)
         wide = sum(unicodedata.east_asian_width(c) in "WF" for c in cell)
         return len(cell) + wide - sum(unicodedata.category(c) == "Mn" for c in cell)
 
