@@ -5,7 +5,7 @@ PEERS := .venv-peers/bin
 
 .PHONY: test lint demo bench lock
 
-test: .venv/installed
+test: .venv/torch
 	$(BIN)/pytest -q -n auto --dist loadfile
 
 lint: .venv/installed
@@ -34,8 +34,12 @@ bench: .venv/installed .venv-peers/installed
 .venv/installed: pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -r requirements.lock
-	$(BIN)/pip install -q --group torch -c requirements.lock
 	$(BIN)/pip install -q --no-deps -e .
+	touch $@
+
+# Only the tests need it, and it is several times the size of all the rest.
+.venv/torch: .venv/installed
+	$(BIN)/pip install -q --group torch -c requirements.lock
 	touch $@
 
 # adelie has no build for a later Python. PYENV_VERSION lets pyenv look past .python-version.
