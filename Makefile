@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python3.15
 PEER_PYTHON ?= python3.12
 BIN := .venv/bin
 PEERS := .venv-peers/bin
@@ -32,7 +32,7 @@ bench: .venv/installed .venv-peers/installed
 		$(PEERS)/python -m benchmarks $(ROWS)
 
 .venv/installed: pyproject.toml requirements.lock
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install -q -r requirements.lock
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@
@@ -44,7 +44,7 @@ bench: .venv/installed .venv-peers/installed
 
 # adelie has no build for a later Python. PYENV_VERSION lets pyenv look past .python-version.
 .venv-peers/installed: pyproject.toml requirements.lock
-	PYENV_VERSION=3.12 $(PEER_PYTHON) -m venv .venv-peers
+	PYENV_VERSION=3.12 $(PEER_PYTHON) -m venv --clear .venv-peers
 	$(PEERS)/pip install -q 'pip>=25.1'
 	$(PEERS)/pip install -q -r requirements.lock --group bench --group torch
 	$(PEERS)/pip install -q --no-deps adelie  # it pins an old NumPy, but runs on ours
