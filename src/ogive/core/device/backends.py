@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from functools import cached_property
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from ogive.core.memory import available_bytes
 from ogive.errors import InputError
 
+_FUSED_WIDTH = 4096  # columns; a longer row does not fit the registers
 _NO_FLOAT64 = "device 'mps' has no float64, which ogive sums in: move the data to the CPU"
 
 
@@ -48,6 +50,14 @@ class Device(ABC):
         is_cpu = self.name.startswith("cpu")
         return 2**20 if is_cpu else int(np.clip(self.free_bytes() // 128, 2**20, 2**26))
 
+    def fuses(self, dense: Any) -> bool:
+        """Whether `vector_pass` takes this matrix, and repays the second that compiling takes."""
+        return False
+
+    def vector_pass(self, *arguments: Any) -> Any:
+        """That of `fused.py`."""
+        raise NotImplementedError
+
     def own(self, array: Any) -> Any:
         """An array that may be NumPy's, or may be here already."""
         return self.put(array) if isinstance(array, np.ndarray) else array
@@ -75,6 +85,16 @@ class TorchDevice(Device):
         if array.is_floating_point() and array.element_size() < 4:
             array = array.float()  # NumPy has no bfloat16
         return array.numpy(force=True)
+
+    def fuses(self, dense: Any) -> bool:
+        suits = dense.is_cuda and dense.numel() >= 2**24 and dense.shape[1] <= _FUSED_WIDTH
+        return bool(suits and find_spec("triton"))  # PyTorch for Windows lacks it
+
+    def vector_pass(self, *arguments: Any) -> Any:
+        from ogive.core.device import fused
+
+        with self.torch.cuda.device_of(arguments[0]):
+            return fused.vector_pass(*arguments)
 
     def free_bytes(self) -> int:
         if self.place.type == "cpu":

@@ -58,9 +58,8 @@ class DeviceBlock(Block):
         if loss.is_squared:
             return _SecondOrder(design, Sides(targets, weights))
         bends = design.device.zeros(design.n_rows, loss.n_outputs)
-        for tile, scores in design.tile_scores(coef, intercept, offset):
-            found = losses.curvatures(design.device, loss.code, scores, tile.part(targets))
-            bends[tile.rows, :] = found
+        for rows, scores in design.tile_scores(coef, intercept, offset):
+            bends[rows, :] = losses.curvatures(design.device, loss.code, scores, targets[rows, :])
         sides = Sides(bends, weights) if loss.is_softmax else Sides(targets, weights * bends[:, 0])
         return _SecondOrder(design, sides)
 

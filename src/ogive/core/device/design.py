@@ -5,6 +5,7 @@ gradient. Every product is therefore in float64, which neither TF32 nor autocast
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -28,10 +29,11 @@ class Tile(NamedTuple):
         """These rows of an array that is on the host or on the device."""
         return self.device.own(array[self.rows, ...])
 
-    def times(self, theta: Any) -> Any:
-        """[X, 1] theta."""
+    def times(self, theta: Any, offset: Any) -> Any:
+        """[X, 1] theta + offset."""
         split = self.dense.shape[1]
-        scores = self.dense @ theta[:split, :] + theta[-1, :]
+        scores = self.dense @ theta[:split, :]
+        scores += theta[-1, :] if offset is None else theta[-1, :] + self.part(offset)
         return scores + self.sparse.times(theta[split:-1, :]) if self.sparse else scores
 
     def transposed(self, values: Any, power: int = 1) -> Any:
@@ -71,7 +73,14 @@ class DeviceDesign(Design):
     ) -> None:
         self.device, self.centre = device, centre
         self.n_rows, self.n_dense, self.n_columns, self.n_stored = shape
-        self._own_centre: Any = None
+
+    @cached_property
+    def _own_centre(self) -> Any:
+        return self.device.put(self.centre)
+
+    def _fused(self, theta: Any, *sides: Any) -> Any:
+        """The device's one kernel for a whole pass, or None where it does not apply."""
+        return None
 
     def _read(self, rows: slice) -> tuple[Any, Csr | None]:
         """The dense and sparse parts of some rows, on the device and as they are stored."""
@@ -80,8 +89,6 @@ class DeviceDesign(Design):
     def walk(self, outputs: int = 1) -> Iterator[Tile]:
         """Tiles that leave room for a few arrays with `outputs` columns."""
         device, xp = self.device, self.device.xp
-        if self._own_centre is None:
-            self._own_centre = device.put(self.centre)
         # Each tile adds a whole gradient, so it must be worth one.
         room = max(device.tile_size, 4 * self.n_columns * outputs)
         width = self.n_dense + self.n_stored // max(self.n_rows, 1) + 4 * outputs
@@ -98,12 +105,17 @@ class DeviceDesign(Design):
     def dense_part(self, rows: slice | np.ndarray) -> np.ndarray:
         return self.take(rows).on_host().dense
 
+    def _theta(self, coef: np.ndarray, intercept: np.ndarray) -> Any:
+        return self.device.put(np.vstack([coef, intercept], dtype=np.float64))
+
     def tile_scores(
         self, coef: np.ndarray, intercept: np.ndarray, offset: Any = None
-    ) -> Iterator[tuple[Tile, Any]]:
-        theta = self.device.put(np.vstack([coef, intercept], dtype=np.float64))
-        for tile in self.walk(len(intercept)):
-            yield tile, tile.times(theta) + (0.0 if offset is None else tile.part(offset))
+    ) -> Iterator[tuple[slice, Any]]:
+        theta = self._theta(coef, intercept)
+        if (scores := self._fused(theta, offset)) is not None:
+            yield slice(None), scores
+        else:
+            yield from ((tile.rows, tile.times(theta, offset)) for tile in self.walk(len(intercept)))
 
     def scores(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
         tiles = (self.device.fetch(scores) for _, scores in self.tile_scores(coef, intercept))
@@ -118,13 +130,14 @@ class DeviceDesign(Design):
         loss_code: int = SQUARED, targets: Any = None, weights: Any = None,
     ) -> tuple[float, np.ndarray]:  # fmt: skip
         """It needs targets, and leaves `rest` as it is. One array comes back for the whole pass."""
-        device, xp = self.device, self.device.xp
-        sums = device.zeros(self.n_columns + 2, len(intercept))
-        for tile, scores in self.tile_scores(coef, intercept, rest):
-            values, residuals = losses.residuals(device, loss_code, scores, tile.part(targets))
-            shares = tile.part(weights)[:, None]
-            sums[:-1, :] += tile.transposed(shares * residuals)
-            sums[-1, :] += xp.sum(shares * values, axis=0)
+        device, xp, theta = self.device, self.device.xp, self._theta(coef, intercept)
+        if (sums := self._fused(theta, rest, loss_code, targets, weights)) is None:
+            sums = device.zeros(self.n_columns + 2, len(intercept))
+            for tile in self.walk(len(intercept)):
+                scores, shares = tile.times(theta, rest), tile.part(weights)[:, None]
+                values, residuals = losses.residuals(device, loss_code, scores, tile.part(targets))
+                sums[:-1, :] += tile.transposed(shares * residuals)
+                sums[-1, :] += xp.sum(shares * values, axis=0)
         found = device.fetch(sums)
         return float(found[-1].sum()), found[:-1]
 

@@ -54,6 +54,13 @@ class Resident(DeviceDesign):
     def _read(self, rows: slice) -> tuple[Any, Csr | None]:
         return self._columns(self._dense[rows, :]), self._sparse and self._sparse.tile(rows)
 
+    def _fused(self, theta: Any, *sides: Any) -> Any:
+        is_plain = theta.shape[1] == 1 and self._chosen is None and not self._sparse
+        if not (is_plain and self.device.fuses(self._dense)):
+            return None
+        own = map(self.device.own, sides)
+        return self.device.vector_pass(self._dense, self._own_centre, theta, *own)
+
     def put(self, array: Any) -> Any:
         return self.device.own(array)
 
