@@ -18,7 +18,8 @@ fused = pytest.importorskip("ogive.core.device.fused")
 
 @pytest.mark.parametrize("code", [losses.SQUARED, losses.LOGISTIC, losses.QUADRATIC])
 @pytest.mark.parametrize(
-    ("width", "dtype", "order"), [(3, "float32", "F"), (100, "float16", "C"), (1500, "float64", "C")]
+    ("width", "dtype", "order"),
+    [(3, "float32", "F"), (100, "float16", "C"), (1500, "float64", "C")],
 )
 def test_a_pass_is_numpys(code, width, dtype, order):
     random = np.random.default_rng(0)

@@ -11,9 +11,9 @@ from ogive.calculus.numerical import Function, as_point, on_vectors, or_nan
 from ogive.core.validate import check_number
 from ogive.errors import ConvergenceWarning, InputError
 from ogive.objective.objective import Point
-from ogive.solvers.gradient import follow_gradient
-from ogive.solvers.methods import check_step
 from ogive.solvers.report import Outcome, Step
+from ogive.solvers.textbook.gradient import follow_gradient
+from ogive.solvers.textbook.methods import check_step
 
 _ENDLESS = 1e100
 

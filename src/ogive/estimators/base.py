@@ -21,7 +21,7 @@ from ogive.objective.objective import Coefficients, Objective
 from ogive.solvers.report import Settings, Solution
 from ogive.solvers.separation import with_culprits
 from ogive.solvers.solve import solve, warn_unless_converged
-from ogive.solvers.stream import Stream
+from ogive.solvers.textbook.stream import Stream
 from ogive.sources.base import Source
 from ogive.sources.choice import moved, source_of
 from ogive.sources.collections import is_dask, lazy_rows

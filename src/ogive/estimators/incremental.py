@@ -16,7 +16,7 @@ from ogive.core.validate import as_offset, as_rows, as_weights, check_number
 from ogive.errors import ConvergenceWarning, InputError
 from ogive.estimators.base import LinearModel
 from ogive.solvers.report import Outcome
-from ogive.solvers.stream import Stream, learn, touched_columns
+from ogive.solvers.textbook.stream import Stream, learn, touched_columns
 from ogive.sources.collections import at_hand
 
 _LEARNED = ("n_features_in_", "feature_names_in_", "categories_")

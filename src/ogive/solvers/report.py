@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive.objective.objective import Coefficients, Objective, Point
-from ogive.solvers.methods import GD, SGD
+from ogive.solvers.textbook.methods import GD, SGD
 
 DEFAULT_TOL = 1e-4
 

@@ -115,7 +115,9 @@ class DeviceDesign(Design):
         if (scores := self._fused(theta, offset)) is not None:
             yield slice(None), scores
         else:
-            yield from ((tile.rows, tile.times(theta, offset)) for tile in self.walk(len(intercept)))
+            yield from (
+                (tile.rows, tile.times(theta, offset)) for tile in self.walk(len(intercept))
+            )
 
     def scores(self, coef: np.ndarray, intercept: np.ndarray) -> np.ndarray:
         tiles = (self.device.fetch(scores) for _, scores in self.tile_scores(coef, intercept))

@@ -7,12 +7,12 @@ import numpy as np
 from ogive.core.block import Block
 from ogive.errors import InputError
 from ogive.objective.objective import Coefficients, Objective, Point
-from ogive.solvers.gap import Gap
-from ogive.solvers.gradient import BLOW_UP, close_gap, first_theta
-from ogive.solvers.methods import SGD
 from ogive.solvers.report import DEFAULT_TOL, Ending, Outcome, Trace
-from ogive.solvers.scaling import Layout
-from ogive.solvers.walker import Walker
+from ogive.solvers.textbook.gap import Gap
+from ogive.solvers.textbook.gradient import BLOW_UP, close_gap, first_theta
+from ogive.solvers.textbook.methods import SGD
+from ogive.solvers.textbook.scaling import Layout
+from ogive.solvers.textbook.walker import Walker
 from ogive.sources.memory import MemorySource
 
 _PROMISE = 4e-3

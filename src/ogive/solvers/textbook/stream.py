@@ -12,11 +12,11 @@ from ogive.core.memory import require_bytes
 from ogive.core.parallel import serial_blas
 from ogive.errors import InputError
 from ogive.objective.objective import Coefficients, Objective
-from ogive.solvers.gradient import BLOW_UP, first_theta
-from ogive.solvers.methods import SGD
 from ogive.solvers.report import Outcome, Report, Settings, Solution, Step
-from ogive.solvers.scaling import Layout, Sizes
-from ogive.solvers.walker import Walker
+from ogive.solvers.textbook.gradient import BLOW_UP, first_theta
+from ogive.solvers.textbook.methods import SGD
+from ogive.solvers.textbook.scaling import Layout, Sizes
+from ogive.solvers.textbook.walker import Walker
 
 _MEMORY = 30_000  # rows; the step that suits so many follows a drift and is not too noisy
 _HISTORY = 1000  # lines kept of a stream that may never end

@@ -10,8 +10,14 @@ from ogive.core.design import Design
 from ogive.kernels import stochastic as kernels
 from ogive.kernels.stochastic import COEF, RATE, SHARE
 from ogive.objective.objective import Coefficients, Objective, Point
-from ogive.solvers.methods import SGD
-from ogive.solvers.scaling import Layout, Sizes, greatest_curvature, plain_rates, scaled_rates
+from ogive.solvers.textbook.methods import SGD
+from ogive.solvers.textbook.scaling import (
+    Layout,
+    Sizes,
+    greatest_curvature,
+    plain_rates,
+    scaled_rates,
+)
 
 _NO_ROWS = storage.pack([], [], np.empty(0, np.uint32), np.empty(0), 0)
 _WORK_A_CALL = 4e8  # Ctrl-C waits for a kernel to return

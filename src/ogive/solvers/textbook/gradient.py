@@ -11,10 +11,10 @@ from ogive.objective.costs import Costs, wait_for
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective, Point
 from ogive.solvers import preconditioners
-from ogive.solvers.gap import Gap
-from ogive.solvers.methods import GD, SGD
 from ogive.solvers.preconditioners import Inverse
 from ogive.solvers.report import DEFAULT_TOL, Ending, Outcome, Trace
+from ogive.solvers.textbook.gap import Gap
+from ogive.solvers.textbook.methods import GD, SGD
 
 BLOW_UP = 1e8  # times its first value: an objective that rose this far will not come back
 _PROMISE = 1e-5

@@ -1,0 +1,1 @@
+"""Gradient descent and SGD: for teaching, checking and streams. "auto" never chooses them."""
