@@ -12,7 +12,6 @@ from ogive.objective.costs import MAX_FACTOR, Costs
 from ogive.objective.narrowing import RowSpace, is_wide, narrowed
 from ogive.objective.objective import Coefficients, Objective
 from ogive.solvers import dual, preconditioners
-from ogive.solvers.textbook.gradient import solve_by_gradient
 from ogive.solvers.lasso import screening
 from ogive.solvers.lbfgs import QuasiNewton
 from ogive.solvers.least_squares import solve_directly
@@ -29,6 +28,7 @@ from ogive.solvers.report import (
     promised_error,
 )
 from ogive.solvers.starts import Start, first_point, from_sample, good_start
+from ogive.solvers.textbook.gradient import solve_by_gradient
 from ogive.solvers.textbook.stochastic import solve_stochastically
 
 _WIDE_PATIENCE = 1000  # iterations
