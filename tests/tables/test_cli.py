@@ -183,3 +183,9 @@ def test_a_dash_names_no_file(orders, run, tmp_path, monkeypatch):
     orders.to_csv("rows.csv", index=False)
     assert run("fit", "rows.csv", "-t", "bought", "--alpha", 1, "-o", "-")[0] == 1
     assert not (tmp_path / "-").exists()
+
+
+def test_no_arguments_list_the_commands(capsys):
+    with pytest.raises(SystemExit):
+        main([])
+    assert "evaluate" in capsys.readouterr().out

@@ -18,7 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
-    options = vars(parser().parse_args(argv))
+    argv = sys.argv[1:] if argv is None else argv
+    options = vars(parser().parse_args(argv or ["--help"]))
     try:
         with importing():  # after parsing, so that --help does not wait for NumPy
             from ogive.cli import commands

@@ -100,4 +100,4 @@ def _prepare_numba() -> None:
 
 @cache
 def _say_compiling() -> None:
-    print("Compiling for this machine; later runs start at once.", file=sys.stderr)
+    print("Compiling for this machine; later runs of this kind start at once.", file=sys.stderr)
