@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import ogive
+from ogive.cli import main
 
 pytestmark = pytest.mark.filterwarnings("default::ogive.errors.OgiveWarning")
 
