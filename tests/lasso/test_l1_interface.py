@@ -126,10 +126,11 @@ def test_limits_and_callbacks_stop_the_fit():
     np.testing.assert_array_equal(seen[-1][1].T, model.coef_)
 
 
-def test_a_free_column_that_separates_is_reported():
-    model = ogive.LogisticRegression(l1_ratio=1, penalty_factors=[0] + [1] * 30)
-    with pytest.warns(ConvergenceWarning, match="separated"):
-        model.fit(np.c_[LABELS, X], LABELS)
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_free_column_that_separates_is_named(l1_ratio):
+    model = ogive.LogisticRegression(l1_ratio=l1_ratio, penalty_factors=[1, 0, 1, 0] + [1] * 27)
+    with pytest.warns(ConvergenceWarning, match="separated by x3,"):
+        model.fit(np.c_[X[:, :3], LABELS, X[:, 3:]], LABELS)
 
 
 @pytest.mark.parametrize("layout", [np.array, sp.csr_array])

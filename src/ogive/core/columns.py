@@ -1,5 +1,7 @@
 """A design by columns: a few of them as a design of their own, or laid out one by one."""
 
+from typing import Any
+
 import numpy as np
 
 from ogive.core import storage
@@ -7,7 +9,10 @@ from ogive.core.design import Design
 from ogive.core.memory import require_bytes
 from ogive.core.parallel import map_ordered, reduce_ordered, row_slices
 from ogive.kernels import columns as kernels
+from ogive.kernels.coordinates import Columns
 from ogive.kernels.sparse import SparseRows
+
+_TILE_ROWS = 2048
 
 
 def select(design: Design, columns: np.ndarray) -> Design:
@@ -25,14 +30,31 @@ def select(design: Design, columns: np.ndarray) -> Design:
 
 
 def _dense_columns(design: Design, columns: np.ndarray) -> np.ndarray:
-    dense = design.dense
-    if not dense.flags.c_contiguous:
-        return dense[:, columns]
-    out = np.empty((design.n_rows, len(columns)), dense.dtype)
+    x, places, zeros = design.dense_rows, columns.astype(np.uint64), np.zeros(len(columns))
+    if x.column_step > 1:
+        return design.dense[:, columns]
+    out, ones = np.empty((design.n_rows, len(columns)), x.data.dtype), np.ones(design.n_rows)
     map_ordered(
-        lambda rows: dense[rows].take(columns, axis=1, out=out[rows], mode="clip"),
-        row_slices(design.n_rows, 8 * out.size),
+        lambda rows: kernels.gather(x, rows.start, places, zeros, ones[rows], out[rows]),
+        row_slices(design.n_rows, 8 * out.size) if out.size else [],
     )
+    return out
+
+
+def gram_among(design: Design, columns: np.ndarray, weights: Any, dtype: Any) -> np.ndarray:
+    """Z' diag(weights) Z, for these columns of Z = [X, 1]. Products are in `dtype`."""
+    own = columns[columns < design.n_columns]
+    if design.device or design.sparse or design.dense_rows.column_step > 1:
+        return select(design, own).gram(weights, dtype=dtype)[: len(columns), : len(columns)]
+    places, centre, roots = own.astype(np.uint64), design.centre[own], np.sqrt(weights)
+    out = np.zeros((len(columns),) * 2)
+    room = np.empty((min(design.n_rows, _TILE_ROWS), len(columns)), dtype)
+    for first in range(0, design.n_rows, _TILE_ROWS):
+        factors = roots[first : first + _TILE_ROWS]
+        tile = room[: len(factors)]
+        kernels.gather(design.dense_rows, first, places, centre, factors, tile)
+        tile[:, len(own) :] = factors[:, None]
+        out += tile.T @ tile
     return out
 
 
@@ -72,13 +94,22 @@ def correlations(design: Design, residuals: np.ndarray) -> np.ndarray:
     return reduce_ordered(product, slices, np.ndarray.__iadd__)
 
 
+def longest_row(design: Design) -> float:
+    """A bound on the length of any row, uncentred."""
+    square = float(np.einsum("ij,ij->i", design.dense, design.dense).max(initial=0))
+    if rows := design.sparse:
+        largest = float(np.abs(rows.values).max()) if rows.values.size else 1
+        square += float((rows.ends - rows.starts).max(initial=0)) * largest * largest
+    return square**0.5
+
+
 def write_columns(design: Design, out: np.ndarray) -> None:
     """Write the centred dense columns as the rows of out."""
     slices = row_slices(design.n_rows, 2 * out.size) if out.size else []
     map_ordered(lambda rows: kernels.turn(design.dense_rows, rows.start, rows.stop, out), slices)
 
 
-def by_columns(design: Design) -> tuple[kernels.Columns, np.ndarray]:
+def by_columns(design: Design) -> tuple[Columns, np.ndarray]:
     """A centred copy in which each column is contiguous, and the columns' lengths."""
     n_rows, n_full = design.n_rows, design.n_rows * design.n_dense
     require_bytes(8 * n_full + 12 * design.n_stored, "a copy of the columns in the model")
@@ -90,7 +121,7 @@ def by_columns(design: Design) -> tuple[kernels.Columns, np.ndarray]:
     if design.sparse:
         ends, more = _transpose(design, rows, values[n_full:])
         starts, squares = np.append(starts, ends + np.uint64(n_full)), np.append(squares, more)
-    return kernels.Columns(starts, rows, values, n_full), np.sqrt(squares)
+    return Columns(starts, rows, values, n_full), np.sqrt(squares)
 
 
 def _transpose(design: Design, rows: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:

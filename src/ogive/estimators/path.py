@@ -2,7 +2,7 @@
 
 import numbers
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,9 @@ from ogive.core.targets import class_targets
 from ogive.errors import InputError
 from ogive.estimators import inputs
 from ogive.objective.objective import Objective
-from ogive.solvers.path import default_alphas, follow, separation_message
+from ogive.solvers.path import default_alphas, follow
 from ogive.solvers.report import DEFAULT_TOL, Outcome, Report, Settings
+from ogive.solvers.separation import with_culprits
 from ogive.solvers.solve import warn_unless_converged
 from ogive.sources.choice import moved, source_of
 from ogive.sources.collections import at_hand
@@ -122,16 +123,15 @@ def _walk(
     if "categories_" in learned:
         order = inputs.coefficient_order(learned["n_features_in_"], learned["categories_"])
 
-    @cache
-    def blame(is_penalised: bool) -> str:
-        own = objective.with_alpha(float(is_penalised))
-        return separation_message(own, inputs.design_names(learned))
-
+    names, blamed = partial(inputs.design_names, learned), dict[bool, str]()
     for place, solution in zip(falling, follow(objective, alphas[falling], settings), strict=True):
         coefs[place], intercepts[place] = solution.coef[order].T, solution.intercept
         reports[place] = report = solution.report
         if report.message == Outcome.SEPARATED.value:
-            reports[place] = replace(report, message=blame(bool(alphas[place])))
+            if (is_penalised := bool(alphas[place])) not in blamed:  # one search serves them all
+                own = objective.with_alpha(alphas[place])
+                blamed[is_penalised] = with_culprits(own, solution, names).report.message
+            reports[place] = replace(report, message=blamed[is_penalised])
     return coefs, intercepts, [reports[place] for place in sorted(reports)]
 
 

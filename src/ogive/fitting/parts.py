@@ -8,6 +8,7 @@ import numpy as np
 
 from ogive.core import storage
 from ogive.core.block import Block
+from ogive.core.columns import longest_row
 from ogive.core.design import Design
 from ogive.core.loss import Loss
 from ogive.core.memory import available_bytes
@@ -115,7 +116,7 @@ class _Rows:
         blocks, (moments, longest) = blocks.grouped(size, _join).keep(measured, _merge_measures)
         self.counts["passes"] += 1
         source = PartedSource(blocks, self.counts)
-        source.longest_row = longest**0.5
+        source.longest_row = longest
         return encoder, source, moments
 
 
@@ -228,15 +229,12 @@ def _join(blocks: list[Block]) -> Block:
 
 
 def _measured(on_disk: bool, block: Block) -> tuple[Block | None, tuple[np.ndarray, float]]:
-    """The block, its columns' moments, and a bound on its rows' squared lengths."""
+    """The block, its columns' moments, and a bound on its rows' lengths."""
     design = block.design
     if not on_disk:  # in memory, a pass is quicker with nothing to unpack
         block = block.with_design(Design(design.dense, design.sparse))
-    longest = np.einsum("ij,ij->i", design.dense, design.dense).max(initial=0)
-    if rows := design.sparse:
-        largest = np.abs(rows.values).max() if rows.values.size else 1
-        longest += (rows.ends - rows.starts).max(initial=0) * float(largest) ** 2
-    return block if design.n_rows else None, (design.moments(block.weights[:, None]), longest)
+    measures = design.moments(block.weights[:, None]), longest_row(design)
+    return block if design.n_rows else None, measures
 
 
 def _merge_measures(left: Any, right: Any) -> tuple[np.ndarray, float]:

@@ -12,6 +12,9 @@ from ogive.kernels.blas import cholesky, dot
 from ogive.kernels.jit import formula, helper, kernel, summing_helper, uint64
 
 SLACK = 1 + 1e-10  # a gradient that passes its threshold by less than this may be rounding
+ROUGH = 1e-3  # the error that will do while columns are known to be missing
+BALANCED = 0.05  # the share of its threshold by which a gradient may miss, before the last step
+SHORT = 0.5  # the most that a step may move a score, if the quadratic model is to hold over it
 _MAX_ROUNDS = 200
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from operator import methodcaller
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -10,24 +10,9 @@ from ogive.core.block import Block
 from ogive.core.columns import select
 from ogive.core.loss import Loss
 from ogive.kernels.columns import residuals_in_place
-from ogive.objective.objective import Coefficients, Objective, Point
+from ogive.objective.objective import Objective, Point
 from ogive.sources.base import Merge, Source, Task, add
 from ogive.sources.memory import MemorySource
-
-
-class Selection(NamedTuple):
-    """The basis of an objective whose other columns are held at 0."""
-
-    columns: np.ndarray
-    n_columns: int
-
-    def expand(self, coef: np.ndarray, intercept: np.ndarray) -> Coefficients:
-        full = np.zeros((self.n_columns, coef.shape[1]))
-        full[self.columns] = coef
-        return full, intercept
-
-    def project(self, coef: np.ndarray, intercept: np.ndarray) -> Coefficients:
-        return coef[self.columns], intercept
 
 
 def restricted(objective: Objective, rows: np.ndarray) -> Objective:
@@ -41,9 +26,15 @@ def restricted(objective: Objective, rows: np.ndarray) -> Objective:
     narrow.shape = (len(rows), objective.shape[1])
     narrow.size = len(rows) * objective.shape[1]
     narrow.census = objective.census._replace(n_stored=design.n_stored)
-    narrow.centre, narrow.basis = design.centre, Selection(columns, objective.n_columns)
+    narrow.centre = design.centre
     narrow.factors, narrow.l1_factors = objective.factors[rows], objective.l1_factors[rows]
     return narrow.with_alpha(objective.alpha)
+
+
+def unpenalised(objective: Objective, columns: np.ndarray) -> Objective:
+    """The loss alone, on these columns."""
+    source = objective.whole.derive(lambda block: block.with_design(select(block.design, columns)))
+    return Objective(source, objective.loss, intercept=objective.intercept)
 
 
 def loss_of_scores(

@@ -11,7 +11,7 @@ import numpy as np
 
 from ogive.core import storage
 from ogive.core.block import Block
-from ogive.core.columns import select
+from ogive.core.columns import gram_among, select
 from ogive.core.design import Design
 from ogive.objective.costs import Costs
 from ogive.objective.curvature import Curvature
@@ -47,12 +47,7 @@ def hessian_among(
 
 
 def _scalar_hessian(rows: np.ndarray, dtype: Any, block: Block) -> np.ndarray:
-    return _gram_among(rows, dtype, block.design, block.own.weights)
-
-
-def _gram_among(rows: np.ndarray, dtype: Any, design: Design, weights: Any) -> np.ndarray:
-    design = select(design, rows[rows < design.n_columns])
-    return design.gram(weights, dtype=dtype)[: len(rows), : len(rows)]
+    return gram_among(block.design, rows, block.own.weights, dtype)
 
 
 def _softmax_hessian(rows: np.ndarray, classes: np.ndarray, dtype: Any, block: Block) -> np.ndarray:
@@ -65,7 +60,7 @@ def _softmax_hessian(rows: np.ndarray, classes: np.ndarray, dtype: Any, block: B
         own = np.flatnonzero(classes == k)
         rest = xp.sum(shares[:, :k], axis=1) + xp.sum(shares[:, k:][:, 1:], axis=1)
         bends = weights * shares[:, k] * rest  # 1 - q_k would cancel
-        out[np.ix_(own, own)] = _gram_among(places[own], dtype, design, bends)
+        out[np.ix_(own, own)] = gram_among(design, places[own], bends, dtype)
     return out
 
 

@@ -56,7 +56,7 @@ def descend(
         if error <= max(trace.allowed_error, may_separate * _SUSPECT_FROM):
             is_bounded = objective.convexity_bound(point.gradient) <= gap
             limit = _LAST_MOVEMENT if is_bounded else rule.trusted_movement
-            creeping = not (rough or squared or _moves_at_most(objective, direction, limit))
+            creeping = not (rough or squared or moves_at_most(objective, direction, limit))
             if not creeping and error <= trace.allowed_error:
                 return _with_last_step(objective, point, direction, error)
             if is_bounded and error <= trace.allowed_error:
@@ -96,6 +96,6 @@ def _with_last_step(objective: Objective, point: Point, step: np.ndarray, error:
     return Ending(point.theta + step, max(point.value + slope / 2, 0), error, Outcome.CONVERGED)
 
 
-def _moves_at_most(objective: Objective, direction: np.ndarray, limit: float) -> bool:
+def moves_at_most(objective: Objective, direction: np.ndarray, limit: float) -> bool:
     """A quadratic model holds over a step that moves no score far."""
     return objective.movement_bound(direction) <= limit or objective.movement(direction) <= limit

@@ -1,20 +1,19 @@
 """Solutions along a sequence of penalties, each started from those before it."""
 
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sized
 from functools import partial
 from itertools import groupby
 
 import numpy as np
 
-from ogive.core.columns import select
 from ogive.core.memory import require_bytes
 from ogive.core.parallel import serial_blas
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Coefficients, Objective
+from ogive.objective.restriction import unpenalised
 from ogive.solvers.lasso.compiled_walk import walk
 from ogive.solvers.lasso.screening import Screen
-from ogive.solvers.report import Outcome, Settings, Solution, Trace, promised_error
-from ogive.solvers.separation import with_culprits
+from ogive.solvers.report import Settings, Solution, Trace, promised_error
 from ogive.solvers.solve import solve
 
 _LEAST_L1_RATIO = 1e-3  # below, the model is still far from 0 long after its first column enters
@@ -63,19 +62,6 @@ def follow(
                 start, steps, solutions = solutions[-1][:2], steps[len(solutions) :], []
 
 
-def separation_message(objective: Objective, names: Sequence[str]) -> str:
-    """Says which columns separate the classes. Only those with no penalty can."""
-    free = np.flatnonzero(objective.alpha * objective.factors[: objective.n_columns, 0] == 0)
-    own = _unpenalised(objective, free)
-    report = with_culprits(own, solve(own), lambda: [names[j] for j in free.tolist()]).report
-    return report.message if "separated" in report.message else Outcome.SEPARATED.value
-
-
-def _unpenalised(objective: Objective, columns: np.ndarray) -> Objective:
-    source = objective.whole.derive(lambda block: block.with_design(select(block.design, columns)))
-    return Objective(source, objective.loss, intercept=objective.intercept)
-
-
 def _first_screen(objective: Objective, start: Coefficients | None, steps: int) -> Screen:
     require_bytes(8 * 16 * objective.size, f"a path of {objective.size:,} coefficients")
     with serial_blas:
@@ -100,7 +86,7 @@ def _entry_threshold(objective: Objective) -> float:
     free, theta = np.flatnonzero(factors == 0), objective.null_model()
     margin = 1.0
     if len(free) or (objective.intercept and objective.census.n_offset_blocks):
-        fitted = solve(_unpenalised(objective, free), Settings(tol=1e-7))
+        fitted = solve(unpenalised(objective, free), Settings(tol=1e-7))
         coef = np.zeros((objective.n_columns, objective.shape[1]))
         coef[free] = fitted.coef
         # A fit finds those columns' values only nearly, which must not tip another one in.

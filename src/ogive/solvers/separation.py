@@ -23,6 +23,7 @@ from ogive.core.design import Design
 from ogive.core.loss import Loss
 from ogive.core.parallel import serial_blas
 from ogive.objective.objective import Objective
+from ogive.objective.restriction import unpenalised
 from ogive.solvers.newton import Newton
 from ogive.solvers.report import Outcome, Solution
 from ogive.sources.base import Source
@@ -155,8 +156,12 @@ def with_culprits(
 ) -> Solution:
     """A solution whose report, if the classes are separated, says by which columns."""
     coef, intercept, report = solution
-    separated = report.message == Outcome.SEPARATED.value
-    if not separated or objective.alpha or objective.size > _MAX_SEARCHED:
+    if report.message != Outcome.SEPARATED.value:
+        return solution
+    free = np.flatnonzero(objective.alpha * objective.factors[: objective.n_columns, 0] == 0)
+    if objective.alpha:  # only columns with no penalty can grow without end
+        objective, coef = unpenalised(objective, free), coef[free]
+    if objective.size > _MAX_SEARCHED:
         return solution
     with serial_blas:
         search, theta = Search(objective), objective.parameters(coef, intercept)
@@ -164,7 +169,7 @@ def with_culprits(
         direction = search.widest() if direction is None else direction
         if direction is None or not (columns := search.columns(search.simplest(direction))):
             return solution
-    culprits = listed(list(dict.fromkeys(np.take(names(), columns).tolist())))
+    culprits = listed(list(dict.fromkeys(np.take(names(), free[columns]).tolist())))
     message = report.message.replace("separated", f"separated by {culprits}")
     return solution._replace(report=replace(report, message=message))
 

@@ -12,7 +12,8 @@ from ogive.objective.costs import MAX_FACTOR, Costs
 from ogive.objective.narrowing import RowSpace, is_wide, narrowed
 from ogive.objective.objective import Coefficients, Objective
 from ogive.solvers import dual, preconditioners
-from ogive.solvers.lasso import screening
+from ogive.solvers.lasso.compiled_walk import walk_whole
+from ogive.solvers.lasso.screening import descend_screened
 from ogive.solvers.lbfgs import QuasiNewton
 from ogive.solvers.least_squares import solve_directly
 from ogive.solvers.loop import descend
@@ -79,9 +80,11 @@ def _newton_cg(objective: Objective, start: Start, trace: Trace) -> Ending:
 
 
 def _proximal_newton(objective: Objective, start: Start, trace: Trace) -> Ending:
+    if found := walk_whole(objective, [objective.alpha], trace.settings, start):
+        return found[0].ending(trace)
     start = start if start is not None else from_sample(objective, Costs(objective))
     point = None if start is None else first_point(objective, start)
-    return screening.descend_screened(objective, point, trace)
+    return descend_screened(objective, point, trace)
 
 
 def _factorable(objective: Objective) -> bool:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sized
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,32 +10,25 @@ from ogive.core.block import Block
 from ogive.core.columns import write_columns
 from ogive.core.parallel import map_ordered, serial_blas
 from ogive.core.storage import to_scipy
-from ogive.kernels import path as kernels
+from ogive.kernels import walk as kernels
 from ogive.kernels.gram import new_tile
-from ogive.kernels.quadratic import ActiveSet
+from ogive.kernels.quadratic import BALANCED, ROUGH, ActiveSet
 from ogive.objective.costs import Costs
 from ogive.objective.objective import Coefficients, Objective
 from ogive.objective.restriction import NormalEquations
 from ogive.objective.working_set import suits_normal_equations
+from ogive.solvers.lasso.found import Found
 from ogive.solvers.lasso.gram_model import GramModel
 from ogive.solvers.report import Outcome, Report, Settings, Solution, Step, Trace
 
 _WORTH_ROUNDING = 200  # columns: float32 halves the time of X'X, and costs a pass to confirm
 FEW = 256  # columns, whose Hessian costs next to nothing
 _MOST_UNITS = 1000  # in the Hessian: beyond, Ctrl-C would wait for seconds
-_WORTH_A_THREAD, _MOST_ELEMENTS, _MOST_STEPS = 4e4, 1.2e6, 60
+_WORTH_A_THREAD, _MOST_FOR_A_FIT, _MOST_FOR_A_PATH = 4e4, 2e5, 1.2e6  # elements
+_MOST_STEPS = 60
 
 
-class Found(NamedTuple):
-    """The solution for one alpha."""
-
-    theta: np.ndarray
-    value: float
-    error: float
-    history: list[Step]
-
-
-def suits_walk(objective: Objective, settings: Settings) -> bool:
+def suits_walk(objective: Objective, settings: Settings, steps: int) -> bool:
     """A free column could separate the classes, which takes the shared loop to tell."""
     width, outputs = objective.shape
     if outputs > 1 or settings.callback:
@@ -44,7 +36,9 @@ def suits_walk(objective: Objective, settings: Settings) -> bool:
     if isinstance(objective.source, NormalEquations):
         return width <= _MOST_UNITS
     is_free = not (objective.loss.is_squared or objective.l1_factors[: objective.n_columns].all())
-    is_small = width * objective.census.n_rows <= _MOST_ELEMENTS
+    is_small = width * objective.census.n_rows <= (
+        _MOST_FOR_A_PATH if steps > 1 else _MOST_FOR_A_FIT
+    )
     is_dense = objective.n_columns - objective.n_dense <= FEW
     return bool(objective.source.resident and is_small and is_dense and not is_free)
 
@@ -53,27 +47,12 @@ def walk(
     objective: Objective, alphas: list[float], settings: Settings, start: Coefficients | None
 ) -> list[Solution]:
     """Solutions for the first alphas: none, unless the whole problem is small and plain."""
-    if len(alphas) < 3 or objective.shape[1] > 1 or settings.callback:
-        return []
-    own, allowed = objective.with_alpha(0.0), settings.allowed_error(objective.n_columns)
-    theta = objective.null_model() if start is None else objective.parameters(*start)
-    run, found = partial(walk_from, own, theta, alphas, allowed, Trace(settings, allowed).limit), []
+    theta = None if start is None else objective.parameters(*start)
+    objective = objective.with_alpha(0.0)
     with serial_blas:
-        if own.size <= _MOST_UNITS and suits_normal_equations(
-            own, len(alphas) * Costs(own).work / 2
-        ):
-            if own.n_dense > _WORTH_ROUNDING and allowed > 1e-7:
-                own.source = NormalEquations(own, np.float32)
-                found, own.passes = _confirmed(objective, own, alphas, run()), own.passes + 1
-                own.source = objective.source
-            if not found:
-                own.source = NormalEquations(own)
-        if not found and suits_walk(own, settings):
-            found = run()
-    return _solutions(own, found) if found else []
-
-
-def _solutions(objective: Objective, found: list[Found]) -> list[Solution]:
+        found = walk_whole(objective, alphas, settings, theta) if len(alphas) > 2 else []
+    if not found:
+        return []
     coefs, intercepts = objective.uncentred(np.concatenate([own.theta for own in found], axis=1))
     passes, message, solutions = objective.passes / len(found), Outcome.CONVERGED.value, []
     for coef, intercept, (_, value, error, history) in zip(
@@ -87,6 +66,29 @@ def _solutions(objective: Objective, found: list[Found]) -> list[Solution]:
     return solutions
 
 
+def walk_whole(
+    objective: Objective, alphas: list[float], settings: Settings, theta: np.ndarray | None
+) -> list[Found]:
+    """Walk on the normal equations where they are cheap, or on the rows where they are few."""
+    if objective.shape[1] > 1 or settings.callback:
+        return []
+    own, allowed = objective.with_alpha(0.0), settings.allowed_error(objective.n_columns)
+    theta = objective.null_model() if theta is None else theta
+    run, found = partial(walk_from, own, theta, alphas, allowed, Trace(settings, allowed).limit), []
+    budget = (4 + len(alphas) // 2) * Costs(own).work + 12 * own.census.n_stored
+    if own.size <= _MOST_UNITS and suits_normal_equations(own, budget):
+        if own.n_dense > _WORTH_ROUNDING and allowed > 1e-7:
+            own.source = NormalEquations(own, np.float32)
+            found, own.passes = _confirmed(objective, own, alphas, run()), own.passes + 1
+            own.source = objective.source
+        if not found:
+            own.source = NormalEquations(own)
+    if not found and suits_walk(own, settings, len(alphas)):
+        found = run()
+    objective.passes += own.passes
+    return found
+
+
 def _confirmed(
     objective: Objective, rounded: Objective, alphas: list[float], found: list[Found]
 ) -> list[Found]:
@@ -96,7 +98,7 @@ def _confirmed(
     priced, last = rounded.with_alpha(min(alphas)), found[np.argmin(alphas)]
     point = objective.with_alpha(priced.alpha).at(last.theta)
     model = GramModel(priced, point, np.arange(priced.size))
-    model.form(priced, point, exact=True)
+    model.form(priced, point)
     gap = model.step(priced, point, 0.0)[1]
     is_near = max(1e3 * gap, abs(point.value - last.value)) < 1e-6 * point.value
     return found if is_near and model.solvers[0].independence() > 1e-4 else []
@@ -174,7 +176,7 @@ def _call(
     """The thetas that the kernel settled, and its facts and history for each."""
     width, ratio, room = len(theta), objective.l1_ratio, min(len(theta), _MOST_UNITS)
     # The share of its threshold by which a gradient may miss, before the last step.
-    balanced = np.inf if allowed >= kernels.ROUGH else 1e-3 if width <= FEW else 0.05
+    balanced = np.inf if allowed >= ROUGH else 1e-3 if width <= FEW else BALANCED
     units = kernels.Units(
         np.arange(width), theta, np.empty(width),
         ratio * objective.l1_factors[:width, 0], (1 - ratio) * objective.factors[:width, 0],
@@ -193,7 +195,9 @@ def _rows(objective: Objective, block: Block | None, z: np.ndarray, room: int) -
     if block:
         targets[:], weights[:] = block.targets[:, 0], block.weights / objective.census.total_weight
         offset[:] = 0 if block.offset is None else block.offset[:, 0]
+    is_squared = objective.loss.is_squared
+    reach = np.zeros(len(z)) if is_squared else np.maximum(z.max(axis=1), -z.min(axis=1))
     return kernels.Rows(
-        objective.loss.is_squared, z, targets, weights, offset, np.empty(len(targets) or len(z)),
+        is_squared, z, reach, targets, weights, offset, np.empty(len(targets) or len(z)),
         bends, formed, new_tile(room, min(len(targets), 512), np.dtype(float)),
     )  # fmt: skip

@@ -2,64 +2,75 @@
 
 import numpy as np
 
-from ogive.kernels.quadratic import SLACK
+from ogive.kernels.quadratic import BALANCED, SHORT, SLACK
 from ogive.objective import working_set
+from ogive.objective.costs import Costs
 from ogive.objective.objective import Objective, Point
 from ogive.objective.working_set import MAX_UNITS, by_unit, for_units, most_pressing
 from ogive.solvers.lasso.gram_model import GramModel
-from ogive.solvers.loop import Proposal
+from ogive.solvers.loop import Proposal, moves_at_most
 
-# The share of its threshold by which a gradient may miss its optimal value, before the last step.
-_BALANCED, _BALANCED_IF_SMALL = 0.05, 1e-3
+_BALANCED_IF_SMALL = 1e-3
+_CHEAP = 2e7  # work; in a small problem, a Hessian that costs no more is formed at every step
 
 
 class ProximalNewton:
     """It may be given an objective with another alpha at any time, and keeps what it has formed.
 
-    A Hessian that takes no more work than `budget` covers all units, so that none can be lacking.
+    A Hessian that the `steps` alphas to come would repay covers all units, so that none can lack.
     Where a problem `is_small`, steps cost so little that each gets an exact Hessian.
     """
 
-    def __init__(self, objective: Objective, budget: float = 0, *, is_small: bool = False) -> None:
-        self.objective, self.budget, self.is_small = objective, max(budget, 3e6), is_small
+    def __init__(self, objective: Objective, steps: int = 1, *, is_small: bool = False) -> None:
+        self.objective, self.steps, self.is_small = objective, steps, is_small
         self.model: GramModel | None = None
-        self.exact = is_small
+        self.exact, self.alpha, self.effort = is_small, 0.0, 1.0
         self.trusted_movement = 0.25
         self.point: Point
 
     def propose(self, point: Point, enough: float) -> Proposal:
         objective, self.point = self.objective, point
+        if objective.alpha != self.alpha:
+            self.alpha, self.effort = objective.alpha, 1.0
         theta = by_unit(objective, point.theta)
         thresholds = for_units(objective, objective.thresholds)
         misses = _misses(theta, by_unit(objective, point.gradient), thresholds[:, None])
         held = theta.any(axis=1) | (thresholds == 0)
         wanted = held | (misses > SLACK - 1)
-        model = self._model(point, misses, held, wanted)
+        precise = enough < 1e-5 * point.value
+        model = self._model(point, misses, held, wanted, precise)
         new, gap = model.step(objective, point, enough)
         direction = np.zeros(theta.shape)
         direction[model.units] = new - theta[model.units]
         if not _covers(model, wanted):
             gap *= 1e3  # those left out are the less pressing, but they may be many
+        step, worst = direction.reshape(objective.shape), misses.max()
         # An outlier, or an old matrix, can make a large miss look like a small gain.
-        worst, precise = misses.max(), enough < 1e-5 * point.value
-        allowed = _BALANCED_IF_SMALL if self.is_small else np.inf if model.is_fresh else _BALANCED
-        if precise and worst > allowed and gap > 1e-4 * enough:
-            gap = max(gap, 1.01 * enough)
-        if worst <= _BALANCED:
-            self.trusted_movement = np.inf if objective.fully_penalised else 0.03
-        else:
-            self.trusted_movement = 0.25 if model.is_fresh else -1
-        return Proposal(direction.reshape(objective.shape), gap)
+        limit = 0.25 if model.is_fresh else -1
+        if worst <= BALANCED:
+            limit = SHORT if objective.fully_penalised else 0.03
+        if precise and 1e-4 * enough < gap <= enough:  # one more step costs less than a doubt
+            allowed = (
+                _BALANCED_IF_SMALL if self.is_small else np.inf if model.is_fresh else BALANCED
+            )
+            is_squared = objective.loss.is_squared
+            if worst <= allowed and (is_squared or moves_at_most(objective, step, limit)):
+                limit = np.inf
+            else:
+                gap, model.delay = 1.01 * enough, model.delay + 1
+        self.trusted_movement = limit
+        return Proposal(step, gap)
 
     def stricter(self) -> "ProximalNewton | None":
+        """An exact Hessian at every step, for the rest of this alpha."""
         model = self.model
         if not model or (model.is_exact and model.is_fresh):
             return None
-        self.model, self.exact = None, True
+        self.model, self.exact, self.effort = None, True, np.inf
         return self
 
     def _model(
-        self, point: Point, misses: np.ndarray, held: np.ndarray, wanted: np.ndarray
+        self, point: Point, misses: np.ndarray, held: np.ndarray, wanted: np.ndarray, precise: bool
     ) -> GramModel:
         """The model in hand, unless it is spent or lacks a unit that should move."""
         objective, model = self.objective, self.model
@@ -69,16 +80,30 @@ class ProximalNewton:
                 return model
         self.exact |= bool(model and model.is_exact)
         self.model = model = None  # its memory goes first
-        count = min(4 * int(held.sum()) + 100, 3 * int(wanted.sum()) // 2 + 50)
-        if count > 0.7 * len(held) or working_set.gram_work(objective, len(held)) <= self.budget:
+        budget = max(self.steps * Costs(objective).work, 3e6)
+        count = min(4 * int(held.sum()) + 100, 5 * int(wanted.sum()) // 4 + 30)
+        if count > 0.9 * len(held) or working_set.gram_work(objective, len(held)) <= budget:
             count = len(held)
         pressure = np.where(held, np.inf, misses)
         if held.sum() > 0.9 * MAX_UNITS:  # they take turns, and the others stand still
             pressure = np.where(for_units(objective, objective.thresholds) == 0, np.inf, misses)
         units = most_pressing(pressure, min(count, MAX_UNITS))
-        self.model = GramModel(objective, point, units, is_small=self.is_small)
-        self.model.form(objective, point, self.exact)
-        return self.model
+        self.model = model = GramModel(objective, point, units)
+        is_cheap = self.is_small and working_set.gram_work(objective, len(units)) <= _CHEAP
+        model.is_brief = is_cheap or self.effort == np.inf
+        model.form(
+            objective, point, self.effort * self._affordable(precise and _covers(model, wanted))
+        )
+        self.effort *= 2  # a sample that lacks an outlier would mislead again and again
+        return model
+
+    def _affordable(self, may_last: bool) -> float:
+        """The passes that a Hessian is worth."""
+        if self.exact or not may_last:
+            return np.inf if self.exact else 0.1
+        # All rows take least squares there in one step, and a sample misses rare sparse columns.
+        is_sparse = self.objective.n_columns > self.objective.n_dense
+        return 4 if self.steps > 1 or self.objective.loss.is_squared or is_sparse else 0.3
 
 
 def _misses(theta: np.ndarray, gradient: np.ndarray, thresholds: np.ndarray) -> np.ndarray:

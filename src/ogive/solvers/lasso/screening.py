@@ -4,19 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ogive.core.columns import correlations
-from ogive.kernels.columns import highest_entries
-from ogive.kernels.path import ROUGH
-from ogive.kernels.quadratic import SLACK
+from ogive.core.columns import correlations, longest_row
+from ogive.kernels.quadratic import ROUGH, SLACK
 from ogive.objective.costs import Costs
 from ogive.objective.objective import Objective, Point
 from ogive.objective.restriction import NormalEquations, loss_of_scores, repriced, restricted
 from ogive.objective.working_set import MAX_UNITS, most_pressing, suits_normal_equations
 from ogive.solvers.lasso.compiled_walk import FEW, suits_walk, walk_from
-from ogive.solvers.lasso.coordinate_descent import Coordinates
+from ogive.solvers.lasso.coordinate_path import CoordinatePath
 from ogive.solvers.lasso.proximal_newton import ProximalNewton
 from ogive.solvers.loop import descend
 from ogive.solvers.report import Ending, Outcome, Trace
+from ogive.sources.memory import MemorySource
 
 _COPY_SHARE, _COPY_SHARE_ON_A_PATH = 0.2, 0.5  # of the dense columns
 _SMALL_COPY = 2e6  # elements
@@ -56,7 +55,7 @@ class Screen:
         self.next_entry, self.checked_alpha, self.drift = np.inf, objective.alpha, 0.0
         each = objective.size + objective.census.n_rows * objective.shape[1]
         self.most_ahead = min(_MOST_AHEAD, 1 + int(max(self.work / 5, 1e6) / each))  # for memory
-        self.coordinates: Coordinates | None = None
+        self.coordinates: CoordinatePath | None = None
         self.may_walk, self.may_sweep = True, bool(objective.source.resident)
 
     def advance(self, alphas: list[float], new_trace: Callable[[], Trace]) -> list[Solved]:
@@ -99,26 +98,27 @@ class Screen:
         objective, entries = self.objective, self._entries()
         n_held, n_wanted = int(np.sum(entries == np.inf)), int(np.sum(entries > alphas[0]))
         if self.steps > 1:
-            count = min(2 * n_wanted + 30, 3 * n_held + 100)
-        else:
-            count = min(4 * n_wanted // 3 + 50, 4 * n_held + 130)
-        count = min(count, int(np.sum(entries > 0.8 * min(alphas))) + 30)
+            count, near = min(2 * n_wanted + 30, 3 * n_held + 100), 0.8
+        elif objective.n_dense:
+            count, near = min(4 * n_wanted // 3 + 50, 4 * n_held + 130), 0.8
+        else:  # spare sparse columns are rare ones, and cheap
+            count, near = min(2 * n_wanted + 50, 8 * n_held + 200), 0.6
+        count = min(count, int(np.sum(entries > near * min(alphas))) + 30)
         if objective.n_dense == objective.n_columns:  # spare ones cost less than a failed check
             count = max(count, int(min(self.work / 20, 1.1e6) / objective.census.n_rows))
         return most_pressing(entries, max(count, least, n_held))
 
     def _narrow_to(self, rows: np.ndarray, alpha: float, trace: Trace) -> None:
-        objective, budget, likely = self.objective, self.steps * self.work, len(rows)
+        objective = self.objective
         vars(self).pop("rule", None)  # the old copies go first
         self.coordinates, self.block = None, objective.source.resident
         # Text is swept whole, since bounds skip most of its checks. But turning it takes a while.
-        units = np.sum(self._entries() > alpha) * objective.shape[1]
+        wanted = int(np.sum(self._entries() > alpha))
+        units, likely = wanted * objective.shape[1], min(len(rows), self.steps * 2 * wanted)
         is_text = self.may_sweep and _is_like_text(objective) and (self.steps > 1 or units > 2000)
-        is_small = self.steps == 1 and self.may_walk and suits_walk(objective, trace.settings)
-        if not (is_text or is_small) and self._pays_to_copy(rows):
+        if not (is_text or trace.settings.callback) and self._pays_to_copy(rows, alpha):
             narrow, self.passes = restricted(objective, rows).with_alpha(0.0), self.passes + 1
             self.block = narrow.source.resident
-            budget = budget if objective.loss.is_softmax or likely > 1000 else np.inf
         else:
             rows, narrow = np.arange(objective.shape[0]), objective.with_alpha(0.0)
         self.rows, self.share = rows, Costs(narrow).work / self.work
@@ -126,20 +126,28 @@ class Screen:
         point = Point(self.point.theta[rows], self.point.value, self.point.gradient[rows])
         # A factor lasts along a lasso's path, but an L2 term outdates it at every alpha.
         lasts = len(rows) <= FEW or (self.steps > 1 and objective.l1_ratio == 1)
-        walks = lasts and self.may_walk and suits_walk(narrow, trace.settings)
+        walks = lasts and self.may_walk and suits_walk(narrow, trace.settings, self.steps)
         if is_text or (self._pays_to_sweep(narrow, likely) and not walks):
-            self.coordinates = Coordinates(narrow, point)
-        elif suits_normal_equations(narrow, 6 * budget):
+            self.coordinates = CoordinatePath(narrow, point)
+        elif self.steps > 1 and suits_normal_equations(narrow, 6 * self.steps * self.work):
             narrow.source = NormalEquations(narrow)
             self.passes, self.share = self.passes + self.share, 0.0
-        self.rule = ProximalNewton(narrow, budget, is_small=self.work < _SMALL)
+        elif self.steps > 1 and self.block and not (walks or narrow.loss.is_squared):
+            # With it, a last step is seldom long enough to need a pass of its own.
+            narrow.whole = MemorySource(self.block)
+            narrow.whole.longest_row = longest_row(self.block.design)
+        self.rule = ProximalNewton(narrow, self.steps, is_small=self.work < _SMALL)
         self.rule.point = point
 
-    def _pays_to_copy(self, rows: np.ndarray) -> bool:
+    def _pays_to_copy(self, rows: np.ndarray, alpha: float) -> bool:
         objective, census = self.objective, self.objective.census
         if not objective.source.resident or 2 * len(rows) > objective.shape[0]:
             return False
         if suits_normal_equations(objective, self.steps * self.work / 2):
+            return False
+        # A copy and its check cost three passes, which one fit repays only if nothing is lacking.
+        is_large = self.steps == 1 and 8 * len(rows) > objective.shape[0]
+        if is_large and (not objective.n_dense or np.sum(self._entries() > alpha) > len(rows)):
             return False
         share = _COPY_SHARE_ON_A_PATH if self.steps > 1 else _COPY_SHARE
         room = share * census.n_rows * objective.n_dense + max(census.n_stored, _SMALL_COPY)
@@ -152,7 +160,8 @@ class Screen:
         if narrow.loss.is_softmax:  # its Hessian is dear, but so is a copy of a large X
             is_light = narrow.census.n_rows * narrow.n_dense <= 5 * _SMALL_COPY
             return is_light or likely * narrow.shape[1] > MAX_UNITS
-        return 8 * likely**2 > min(Costs(narrow).work, MAX_UNITS**2)
+        work = Costs(narrow).work * (likely / narrow.shape[0] if self.steps == 1 else 1)
+        return 8 * likely**2 > min(work, MAX_UNITS**2)
 
     def _try_quickly(self, alphas: list[float], traces: list[Trace], rough: bool) -> list[Ending]:
         """Endings for the first alphas by one of the quick methods, each of which may give up."""
@@ -167,17 +176,14 @@ class Screen:
                 theta[self.rows] = self.coordinates.theta
                 self.point = self.objective.with_alpha(0.0).at(theta)
                 self.next_entry, self.may_sweep = np.inf, False
-        elif self.may_walk and suits_walk(narrow, first.settings):
+        elif self.may_walk and suits_walk(narrow, first.settings, self.steps):
             if found := walk_from(narrow, rule.point.theta, alphas, allowed, most_steps):
                 rule.objective, rule.point = narrow, narrow.at(found[-1].theta)
             self.may_walk = len(found) == len(alphas)
             self.passes += self.share * narrow.passes
         else:
             return []
-        for trace, (*_, history) in zip(traces, found, strict=False):
-            trace.history += [s._replace(iteration=s.iteration + trace.iterations) for s in history]
-            trace.iterations += len(history) - 1
-        return [Ending(theta, value, error, Outcome.CONVERGED) for theta, value, error, _ in found]
+        return [own.ending(trace) for own, trace in zip(found, traces, strict=False)]
 
     def _descend(self, alphas: list[float], traces: list[Trace], rough: bool) -> list[Ending]:
         """The shared loop, from the last point whose gradient is known: its first step is free."""
@@ -197,13 +203,13 @@ class Screen:
         """The endings before the first at which a column outside should have entered."""
         objective, outputs = self.objective, self.objective.shape[1]
         values, gradients = self._points([ending.theta for ending in endings])
-        scales, entries = self.scales.copy(), np.zeros(gradients.shape[1])
-        scales[self.rows], self.passes = 0, self.passes + 1
-        highest_entries(gradients, scales, entries)
+        scales, self.passes = self.scales.copy(), self.passes + 1
+        scales[self.rows] = 0
         sound, before = [], self.next_entry
         for place, (alpha, ending) in enumerate(zip(alphas, endings, strict=False)):
             own, theta = slice(place * outputs, (place + 1) * outputs), np.zeros(objective.shape)
-            theta[self.rows], self.next_entry = ending.theta, float(entries[own].max())
+            theta[self.rows] = ending.theta
+            self.next_entry = float((np.abs(gradients[:, own]).T * scales).max())
             unfinished = rough or self.next_entry > alpha * SLACK
             if unfinished and ending.outcome in (Outcome.CONVERGED, Outcome.STALLED):
                 break

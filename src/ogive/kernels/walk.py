@@ -9,19 +9,19 @@ from ogive.kernels.blas import dot
 from ogive.kernels.gram import add_block
 from ogive.kernels.jit import helper, kernel, summing_helper, uint64
 from ogive.kernels.losses import CURVATURE_FLOOR, logistic, squared
-from ogive.kernels.quadratic import SLACK, ActiveSet, learn, minimise
-
-ROUGH = 1e-3  # the error that will do while columns are known to be missing
+from ogive.kernels.quadratic import BALANCED, ROUGH, SHORT, SLACK, ActiveSet, learn, minimise
 
 
 class Rows(NamedTuple):
     """`z` is [X, 1] transposed, and the weights add up to 1. The last four are room for work.
 
+    `reach` is each column's largest size, or 0 in least squares, whose model holds over any step.
     Normal equations have no targets: their `z` is Z'WZ for Z = [X, 1, y].
     """
 
     is_squared: bool
     z: np.ndarray
+    reach: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
     offset: np.ndarray
@@ -171,6 +171,25 @@ def _misses(theta: np.ndarray, slopes: np.ndarray, thresholds: np.ndarray) -> tu
     return np.sqrt(squares), worst
 
 
+@summing_helper
+def _is_short(rows: Rows, units: Units, new: np.ndarray) -> bool:
+    """Whether the step to `new` moves no score far: by a bound, or else by looking."""
+    bound = 0.0
+    for j in range(new.size):
+        bound += abs(new[j] - units.theta[j]) * rows.reach[units.columns[j]]
+    if bound <= SHORT:
+        return True
+    moves = np.zeros(rows.weights.size)
+    for j in range(new.size):
+        factor, column = new[j] - units.theta[j], rows.z[units.columns[j]]
+        for i in range(uint64(moves.size)):
+            moves[i] += factor * column[i]
+    for i in range(moves.size):  # noqa: SIM110
+        if abs(moves[i]) > SHORT and rows.weights[i]:
+            return False
+    return True
+
+
 @helper
 def _search(rows: Rows, units: Units, new: np.ndarray, alpha: float, goal: float) -> float:
     """Halve the step to `new` until the objective is below the goal. Returns the loss, or NaN."""
@@ -222,8 +241,9 @@ def walk(
             error = (2 if is_fresh else 4) * gain / value
             error *= _staleness(rows) if error <= allowed_error else 1.0
             # An outlier can make a large miss look like a small gain.
-            is_balanced = worst <= (0.05 if error <= 1e-4 * allowed_error else balanced)
-            if (error <= allowed_error and is_balanced) or (is_lacking and error <= ROUGH):
+            is_balanced = worst <= (BALANCED if error <= 1e-4 * allowed_error else balanced)
+            is_last = error <= allowed_error and is_balanced and _is_short(rows, units, new)
+            if is_last or (is_lacking and error <= ROUGH):
                 _gradient(rows, columns[count:], gradient[count:])
                 if _waiting(units, count, alpha)[0]:
                     delay = np.inf
