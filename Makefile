@@ -28,6 +28,7 @@ demo: .venv/installed
 	$(BIN)/ogive report build/demo/m.ogive build/demo/test.csv -o build/demo/report.html
 
 bench: .venv/installed .venv-peers/installed
+	$(BIN)/python -m compileall -q src  # as pip has done for the peers
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE PYTHONPATH=src OGIVE_PYTHON=$(BIN)/python \
 		$(PEERS)/python -m benchmarks $(ROWS)
 
