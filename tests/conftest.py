@@ -1,3 +1,4 @@
+import gc
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,13 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def thawed():
+    """A command hides all objects from the collector, which other libraries take for leaks."""
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")
