@@ -2,6 +2,9 @@
 
 Changing a row's residual by t moves its own score by -reach * t. The best change makes the two
 agree: it finds the score v with v + reach * w loss'(v) = z, where z is the score without the row.
+
+A visit mostly waits, for the row's columns and for an exponential. So it serves a row of "lanes" at
+once: the outputs of one model, or logistic models that differ in their weights and penalties.
 """
 
 from typing import NamedTuple
@@ -12,6 +15,7 @@ from ogive.kernels import vecmath
 from ogive.kernels.blas import dot
 from ogive.kernels.intrinsics import add_multiple, prefetch
 from ogive.kernels.jit import (
+    bare_helper,
     bare_kernel,
     bare_summing_helper,
     formula,
@@ -20,17 +24,22 @@ from ogive.kernels.jit import (
     uint64,
 )
 from ogive.kernels.losses import LOGISTIC, SQUARED, logistic, softmax_residuals
-from ogive.kernels.sparse import SparseRows, add_row, add_row_scores, row_dot, value_at
+from ogive.kernels.sparse import SparseRows, add_row, row_dot, value_at
 
 _CLOSE = 0.02  # a row's equation is solved to this share of its change
+_SHORT = 0.1  # in log odds: a lane takes a Newton step this short without checking where it ends
 
 
 class Rows(NamedTuple):
-    """`border` is the dense columns and the intercept's, whose coefficients move by `steps`."""
+    """`border` is the dense columns and the intercept's, whose coefficients move by `border_steps`.
+
+    The last axis of `weights` and `reach` is the models', and that of the steps the lanes'.
+    """
 
     x: SparseRows
-    border: np.ndarray
     steps: np.ndarray
+    border: np.ndarray
+    border_steps: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
     offset: np.ndarray
@@ -38,16 +47,22 @@ class Rows(NamedTuple):
 
 
 class State(NamedTuple):
+    """Several lanes of `coef` are padded to whole vectors, and may be float32."""
+
     coef: np.ndarray
     border_coef: np.ndarray
     scores: np.ndarray
     residuals: np.ndarray
     gains: np.ndarray
-    """About how much the dual objective rose at each row's last visit."""
+    """About how much the dual objective rose at each row's last visit. For several models, each
+    one's share of the duality gap before that visit."""
+    values: np.ndarray
+    """For several models, the objective, summed over the visits."""
 
 
 class Work(NamedTuple):
-    """Room for one row's scores. `residual` is a matrix of one row, and `one` is its weight."""
+    """Room for one row's lanes. `residual` is a matrix of one row, and `one` is its weight.
+    `sums` is like a row of `coef`."""
 
     z: np.ndarray
     pushed: np.ndarray
@@ -55,6 +70,7 @@ class Work(NamedTuple):
     pull: np.ndarray
     residual: np.ndarray
     one: np.ndarray
+    sums: np.ndarray
 
 
 @summing_kernel
@@ -89,8 +105,8 @@ def _settle_logistic(
 def _fetch_next(rows: Rows, state: State, order: np.ndarray, place: int) -> None:
     """Rows come in random order, which the processor cannot foresee."""
     x, last = rows.x, order.size - 1
-    i, j, k = order[min(place + 1, last)], order[min(place + 2, last)], order[min(place + 6, last)]
-    for t in range(x.starts[i], x.ends[i], uint64(8)):
+    j, k = order[min(place + 2, last)], order[min(place + 6, last)]
+    for t in range(x.starts[j], x.ends[j], uint64(8)):
         prefetch(x.values, t)
     for t in range(x.starts[j], x.ends[j], uint64(16)):
         prefetch(x.columns, t)
@@ -100,14 +116,17 @@ def _fetch_next(rows: Rows, state: State, order: np.ndarray, place: int) -> None
     for t in range(j * outputs, (j + 1) * outputs, 8):
         prefetch(state.scores, t)
         prefetch(state.residuals, t)
-    prefetch(rows.reach, j)
-    prefetch(rows.weights, j)
+    models = rows.weights.shape[1]
+    for t in range(j * models, (j + 1) * models, 8):
+        prefetch(rows.reach, t)
+        prefetch(rows.weights, t)
+        prefetch(state.gains, t)
     prefetch(rows.targets, j * rows.targets.shape[1])
     prefetch(rows.border, j * rows.border.shape[1])
 
 
 @kernel
-def scalar_epoch(loss: int, rows: Rows, state: State, step: float, order: np.ndarray) -> None:
+def scalar_epoch(loss: int, rows: Rows, state: State, order: np.ndarray) -> None:
     """Visit rows with one score each, in order."""
     x, coef, border_coef = rows.x, state.coef.reshape(-1), state.border_coef.reshape(-1)
     for place in range(order.size):
@@ -117,19 +136,19 @@ def scalar_epoch(loss: int, rows: Rows, state: State, step: float, order: np.nda
         for j in range(border_coef.size):
             u += rows.border[i, j] * border_coef[j]
         u += row_dot(x, i, coef)
-        old, weight, y = state.residuals[i, 0], rows.weights[i], rows.targets[i, 0]
-        z, reach = u + rows.reach[i] * old, rows.reach[i] * weight
+        old, weight, y = state.residuals[i, 0], rows.weights[i, 0], rows.targets[i, 0]
+        z, reach = u + rows.reach[i, 0] * old, rows.reach[i, 0] * weight
         if loss == LOGISTIC:
             v, residual = _settle_logistic(z, reach, y, state.scores[i, 0], old / weight)
         else:
             residual = (z - y) / (1.0 + reach)
             v = y + residual
         change = weight * residual - old
-        state.gains[i] = 0.5 * abs(change * (u - state.scores[i, 0]))
+        state.gains[i, 0] = 0.5 * abs(change * (u - state.scores[i, 0]))
         state.scores[i, 0], state.residuals[i, 0] = v, weight * residual
         for j in range(border_coef.size):
-            border_coef[j] -= change * rows.steps[j] * rows.border[i, j]
-        add_row(x, i, -step * change, coef)
+            border_coef[j] -= change * rows.border_steps[j, 0] * rows.border[i, j]
+        add_row(x, i, -rows.steps[0] * change, coef)
 
 
 @bare_summing_helper
@@ -184,44 +203,93 @@ def _settle_softmax(
         add_multiple(v, 0, work.step, 0, 1.0, v.size)
 
 
+@bare_helper
+def _settle_outputs(loss: int, rows: Rows, state: State, i: int, work: Work) -> None:
+    """From one model's scores in `work.z` to the change in their residuals, in the same place."""
+    z, pushed, residual = work.z, work.pushed, work.residual[0]
+    v, old, weight = state.scores[i], state.residuals[i], rows.weights[i, 0]
+    is_known, pull = False, rows.reach[i, 0]
+    for k in range(z.size):
+        pushed[k], residual[k] = z[k] - v[k], old[k] * (1.0 / weight)
+        is_known |= old[k] != 0
+    add_multiple(z, 0, old, 0, pull, z.size)
+    if loss == SQUARED:
+        for k in range(z.size):
+            residual[k] = (z[k] - rows.targets[i, k]) / (1.0 + pull * weight)
+            v[k] = rows.targets[i, k] + residual[k]
+    else:
+        _settle_softmax(z, pull * weight, rows.targets[i : i + 1], v, work, is_known)
+    for k in range(z.size):
+        z[k], old[k] = weight * residual[k] - old[k], weight * residual[k]
+    state.gains[i, 0] = 0.5 * abs(dot(z, pushed))
+
+
+@bare_helper
+def _settle_models(rows: Rows, state: State, i: int, work: Work) -> None:
+    """The same for logistic models: `_settle_logistic`, with no branch between the lanes."""
+    z, reach, sign, new, y = work.z, work.pushed, work.step, work.pull, rows.targets[i, 0]
+    scores, old, weights, count = state.scores, state.residuals, rows.weights, uint64(z.size)
+    for m in range(count):
+        loss, residual, _ = logistic(vecmath, z[m], y)
+        state.values[m] += weights[i, m] * loss - 0.5 * old[i, m] * z[m]
+        miss = weights[i, m] * residual - old[i, m]
+        state.gains[i, m] = 0.5 * abs(miss * (z[m] - scores[i, m]))
+    for m in range(count):
+        z[m], reach[m] = z[m] + rows.reach[i, m] * old[i, m], rows.reach[i, m] * weights[i, m]
+        sign[m] = vecmath.where(z[m] + reach[m] * (y - 0.5) > 0, 1.0, -1.0)
+    for _ in range(100):
+        unsettled = 0
+        for m in range(count):
+            v = vecmath.where(sign[m] * scores[i, m] > 0, scores[i, m], 0.0)
+            _, residual, curvature = logistic(vecmath, v, y)
+            step = (z[m] - v - reach[m] * residual) / (1.0 + reach[m] * curvature)
+            scores[i, m], new[m] = v + step, residual + curvature * step
+            unsettled += abs(step) > _SHORT
+        if not unsettled:
+            break
+    for m in range(count):
+        z[m], old[i, m] = weights[i, m] * new[m] - old[i, m], weights[i, m] * new[m]
+
+
 @bare_kernel
-def vector_epoch(
-    loss: int, rows: Rows, state: State, step: float, order: np.ndarray, work: Work
-) -> None:
-    """`scalar_epoch` for rows with several scores, which are settled together."""
-    x, coef, border_coef = rows.x, state.coef, state.border_coef
-    outputs, z, pushed, residual = coef.shape[1], work.z, work.pushed, work.residual[0]
+def vector_epoch(loss: int, rows: Rows, state: State, order: np.ndarray, work: Work) -> None:
+    """`scalar_epoch` for rows with several lanes."""
+    x, coef, border_coef, z, sums = rows.x, state.coef, state.border_coef, work.z, work.sums
+    lanes, width = z.size, coef.shape[1] & -8
     for place in range(order.size):
-        i = order[place]
+        i, following = order[place], order[min(place + 1, order.size - 1)]
         _fetch_next(rows, state, order, place)
-        following = order[min(place + 1, order.size - 1)]
+        for k in range(width):
+            sums[k] = 0
+        rest = x.ends[i] - ((x.ends[i] - x.starts[i]) & uint64(3))
+        for t in range(x.starts[i], rest, uint64(4)):
+            a, b, c = t + uint64(1), t + uint64(2), t + uint64(3)
+            places = (
+                x.columns[t] * width,
+                x.columns[a] * width,
+                x.columns[b] * width,
+                x.columns[c] * width,
+            )
+            values = value_at(x, t), value_at(x, a), value_at(x, b), value_at(x, c)
+            add_multiple(sums, 0, coef, places, values, width)
+        for t in range(rest, x.ends[i]):
+            add_multiple(sums, 0, coef, x.columns[t] * width, value_at(x, t), width)
         for t in range(x.starts[following], x.ends[following]):
-            for k in range(0, outputs + 7, 8):
-                prefetch(coef, x.columns[t] * outputs + k)
-        for k in range(outputs):
-            z[k] = rows.offset[i, k] if rows.offset.size else 0.0
+            first = x.columns[t] * width
+            for k in range(0, width, 16):
+                prefetch(coef, first + k)
+        for k in range(lanes):
+            z[k] = sums[k] + (rows.offset[i, k] if rows.offset.size else 0.0)
         for j in range(border_coef.shape[0]):
-            add_multiple(z, 0, border_coef, j * outputs, rows.border[i, j], outputs)
-        add_row_scores(x, i, coef, z)
-        v, old, weight = state.scores[i], state.residuals[i], rows.weights[i]
-        is_known = False
-        for k in range(outputs):
-            pushed[k], residual[k] = z[k] - v[k], old[k] * (1.0 / weight)
-            is_known |= old[k] != 0
-        add_multiple(z, 0, old, 0, rows.reach[i], outputs)
-        reach = rows.reach[i] * weight
-        if loss == SQUARED:
-            for k in range(outputs):
-                residual[k] = (z[k] - rows.targets[i, k]) / (1.0 + reach)
-                v[k] = rows.targets[i, k] + residual[k]
+            add_multiple(z, 0, border_coef, j * lanes, rows.border[i, j], lanes)
+        if loss == LOGISTIC:
+            _settle_models(rows, state, i, work)
         else:
-            _settle_softmax(z, reach, rows.targets[i : i + 1], v, work, is_known)
-        change = z
-        for k in range(outputs):
-            change[k], old[k] = weight * residual[k] - old[k], weight * residual[k]
-        state.gains[i] = 0.5 * abs(dot(change, pushed))
+            _settle_outputs(loss, rows, state, i, work)
         for j in range(border_coef.shape[0]):
-            factor = -rows.steps[j] * rows.border[i, j]
-            add_multiple(border_coef, j * outputs, change, 0, factor, outputs)
+            for k in range(lanes):
+                border_coef[j, k] -= rows.border_steps[j, k] * rows.border[i, j] * z[k]
+        for k in range(lanes):
+            sums[k] = -rows.steps[k] * z[k]
         for t in range(x.starts[i], x.ends[i]):
-            add_multiple(coef, x.columns[t] * outputs, change, 0, -step * value_at(x, t), outputs)
+            add_multiple(coef, x.columns[t] * width, sums, 0, value_at(x, t), width)

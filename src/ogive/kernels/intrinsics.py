@@ -83,13 +83,19 @@ def add_multiple(
 ) -> Any:
     """target[at : at + count] += factor * source[start : start + count], by place in memory.
 
-    Eight at a time, the last few under a mask. A compiled loop spends longer on its overlap
-    test and its leftovers than on a row of a dozen classes.
+    Both are of one float type. Eight at a time, the last few under a mask. A compiled loop spends
+    longer on its overlap test and its leftovers than on a row of a dozen classes.
+    With tuples for `start` and `factor` it adds several multiples, and stores once.
     """
+    terms = len(start) if isinstance(start, types.BaseTuple) else 0
 
     def generate(context: Any, builder: Any, sig: Any, args: Any) -> None:
         word, index = ir.IntType(32), ir.IntType(64)
-        vector, mask = ir.VectorType(ir.DoubleType(), 8), ir.VectorType(ir.IntType(1), 8)
+        vector, mask = (
+            ir.VectorType(context.get_value_type(target.dtype), 8),
+            ir.VectorType(ir.IntType(1), 8),
+        )
+        shape, size = f"v8f{target.dtype.bitwidth}", word(target.dtype.bitwidth // 8)
 
         def call(name: str, result: Any, *values: Any) -> Any:
             kind = ir.FunctionType(result, [value.type for value in values])
@@ -100,18 +106,20 @@ def add_multiple(
             lanes = builder.insert_element(lanes, value, word(0))
             return builder.shuffle_vector(lanes, lanes, ir.VectorType(word, 8)(None))
 
-        def add_eight(first: Any, live: Any) -> None:
-            places = []
-            for k in (0, 2):
-                data = context.make_array(sig.args[k])(context, builder, args[k]).data
-                place = builder.gep(data, [builder.add(args[k + 1], first)])
-                places.append(builder.bitcast(place, vector.as_pointer()))
-            old, other = (
-                call("llvm.masked.load.v8f64.p0", vector, place, word(8), live, vector(None))
-                for place in places
+        def load(k: int, offset: Any, live: Any) -> tuple[Any, Any]:
+            data = context.make_array(sig.args[k])(context, builder, args[k]).data
+            place = builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+            return place, call(
+                f"llvm.masked.load.{shape}.p0", vector, place, size, live, vector(None)
             )
-            new = call("llvm.fmuladd.v8f64", vector, spread(args[4]), other, old)
-            call("llvm.masked.store.v8f64.p0", ir.VoidType(), new, places[0], word(8), live)
+
+        def add_eight(first: Any, live: Any) -> None:
+            place, total = load(0, builder.add(args[1], first), live)
+            pairs = (cgutils.unpack_tuple(builder, a) if terms else [a] for a in args[3:5])
+            for offset, times in zip(*pairs, strict=True):
+                other = load(2, builder.add(offset, first), live)[1]
+                total = call(f"llvm.fmuladd.{shape}", vector, spread(times), other, total)
+            call(f"llvm.masked.store.{shape}.p0", ir.VoidType(), total, place, size, live)
 
         whole = builder.and_(args[5], index(-8))
         with cgutils.for_range_slice(builder, index(0), whole, index(8)) as (first, _):
@@ -120,4 +128,5 @@ def add_multiple(
             left = spread(builder.sub(args[5], whole))
             add_eight(whole, builder.icmp_signed("<", left.type(list(range(8))), left))
 
-    return types.void(target, types.intp, source, types.intp, types.float64, types.intp), generate
+    each = [types.UniTuple(kind, terms) if terms else kind for kind in (types.intp, target.dtype)]
+    return types.void(target, types.intp, source, *each, types.intp), generate

@@ -1,5 +1,6 @@
 """What a solver is asked for, and what it tells of its work."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -112,9 +113,14 @@ class Duals:
     shares: np.ndarray | None = None
     scores: np.ndarray | None = None
     stalled_at: float = 0.0
+    faintest: float = math.inf
+    """The least penalty that the shares have been through."""
 
     def decline(self, alpha: float, has_start: bool) -> bool:
         """Whether a primal method should take this fit, which leaves the shares out of date."""
+        if alpha > 100 * self.faintest:  # the rounding of larger coefficients would be left over
+            self.shares, self.faintest, has_start = None, alpha, False
+        self.faintest = min(self.faintest, alpha)
         if alpha < 2 * self.stalled_at:
             self.shares = None
             return True

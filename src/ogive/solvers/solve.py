@@ -40,7 +40,7 @@ def _direct(objective: Objective, start: Start, trace: Trace) -> Ending:
 
 
 def _dual(objective: Objective, start: Start, trace: Trace) -> Ending:
-    descent = dual.DualDescent(objective)
+    descent = dual.DualDescent([objective], trace.allowed_error)
     if trace.duals:
         descent.resume(trace.duals, start)
     # Passes of a primal method are the more in number, the stiffer the problem.

@@ -13,7 +13,7 @@ from ogive.objective.costs import Costs
 from ogive.objective.narrowing import narrowed
 from ogive.objective.objective import Coefficients, Objective
 from ogive.progress import Progress
-from ogive.solvers import lanes
+from ogive.solvers import dual
 from ogive.solvers.lasso.compiled_walk import walk, walk_sums
 from ogive.solvers.path import follow
 from ogive.solvers.report import Report, Settings, Solution
@@ -156,13 +156,19 @@ class CrossValidation:
     def _paths(self, first: int, folds: list[Fold], anchor: Quadratic | None) -> list[Path]:
         grids = self.alphas / np.array([[fold.share if self.summed else 1] for fold in folds])
         objective, allowed = self.objective, self.settings.allowed_error(_MANY)
-        is_text = is_wordy(objective) and self.alphas[-1] > 0 and lanes.suits(objective)
+        is_text = is_wordy(objective) and self.alphas[-1] > 0 and dual.suits_together(objective)
         if anchor:
             thetas, counts = Batch(anchor, [fold.objective for fold in folds], grids.T).solve(
                 allowed
             )
         elif is_text and objective.size * grids.size < _MOST_AT_ONCE:
-            thetas, counts = lanes.solve_all([fold.objective for fold in folds], grids.T, allowed)
+            models = [
+                fold.objective.with_alpha(alpha)
+                for row in grids.T
+                for fold, alpha in zip(folds, row, strict=True)
+            ]
+            found = dual.solve_together(models, allowed)
+            thetas, counts = (a.reshape(*grids.T.shape, *a.shape[1:]) for a in found)
         else:
             return list(map(self._path, folds, grids))
         self.iterations[first : first + len(folds), self.order] = counts.T
