@@ -89,6 +89,33 @@ def test_auc_counts_ties_as_half():
     np.testing.assert_allclose(ours.scores_, by_scorer.scores_)
 
 
+@pytest.mark.parametrize(
+    ("name", "scoring"),
+    [("logistic", s) for s in ("f1", "precision", "recall", "f1_macro")]
+    + [("softmax", s) for s in ("balanced_accuracy", "precision_macro", "f1_weighted")],
+)
+@pytest.mark.parametrize("first_label", [0, 1])
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_rates_are_scikit_learns(name, scoring, first_label):
+    X, y = arrays(name, 45)
+    weights, cv = np.random.default_rng(0).integers(0, 3, 45), model_selection.KFold(5)
+    ours, by_scorer = (
+        LogisticRegressionCV(Cs=3, cv=cv, scoring=s).fit(X, y + first_label, weights)
+        for s in (scoring, get_scorer(scoring))
+    )
+    np.testing.assert_allclose(ours.scores_, by_scorer.scores_)
+
+
+def test_a_held_out_row_of_a_rare_column_is_scored_as_by_a_separate_fit():
+    X, y = arrays("softmax", 900, 4)
+    rare = np.r_[np.flatnonzero(y[:600] == 0)[:4], 600 + np.flatnonzero(y[600:] == 1)[0]]
+    X = np.c_[X, 30 * np.isin(np.arange(900), rare)]
+    search = LogisticRegressionCV(Cs=[1, 100, 1e4], cv=[(np.arange(600), np.arange(600, 900))])
+    for C, score in zip(search.Cs, search.fit(X, y).scores_[0, 0], strict=True):
+        model = ogive.LogisticRegression(C=C, tol=1e-7).fit(X[:600], y[:600])
+        assert -score == pytest.approx(log_loss(y[600:], model.predict_proba(X[600:])), rel=2e-3)
+
+
 def test_elastic_net_is_scikit_learns():
     X, y = arrays("squared", 80, 20)
     ours = LinearRegressionCV(ALPHAS[::-1], l1_ratio=[0.3, 1]).fit(X, y)
@@ -315,7 +342,7 @@ def test_r2_is_scikit_learns():
     np.testing.assert_allclose(ours.scores_, by_scorer.scores_)
 
 
-@pytest.mark.parametrize("case", ["plain", "weights", "no intercept", "twins", "sorted"])
+@pytest.mark.parametrize("case", ["plain", "weights", "no intercept", "twins", "sorted", "units"])
 def test_text_folds_fitted_side_by_side_are_at_their_optimum(case):
     X, y = text_arrays(600)
     weights, intercept = np.ones(600), case != "no intercept"
@@ -325,6 +352,10 @@ def test_text_folds_fitted_side_by_side_are_at_their_optimum(case):
         X, y = 20 * X[np.r_[:500, :100]], np.r_[y[:500], 1 - y[:100]]
     elif case == "sorted":  # the first fold never sees class 1
         y = 1.0 * (np.arange(600) < 50)
+    elif case == "units":
+        X = sp.hstack(
+            [X, 1e4 * (np.arange(600) % 97 == 0)[:, None], 300 + X[:, [0]].toarray()], "csr"
+        )
     folds = list(model_selection.KFold(3).split(X))
     options = {"Cs": [0.01, 0.3, 10, 300, 1e3, 3e3], "cv": folds, "fit_intercept": intercept}
     search = LogisticRegressionCV(n_jobs=1, **options).fit(X, y, weights)

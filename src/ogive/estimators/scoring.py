@@ -22,10 +22,13 @@ from ogive.tuning.cross_validation import Judge
 from ogive.tuning.measures import measure_of, row_hits, row_losses
 
 # A scorer spends longer checking its input than a fit takes, so the commonest are computed here.
+_RATES = ["precision", "recall", "f1"]
+_BY_CLASS = [f"{rate}_{mean}" for rate in _RATES for mean in ("macro", "weighted")]
+_COUNTED = ["balanced_accuracy", *_BY_CLASS, *_RATES]
 _OWN = {
     SQUARED: ["neg_mean_squared_error", "r2"],
-    LOGISTIC: ["neg_log_loss", "accuracy", "roc_auc"],
-    SOFTMAX: ["neg_log_loss", "accuracy"],
+    LOGISTIC: ["neg_log_loss", "accuracy", "roc_auc", *_COUNTED],
+    SOFTMAX: ["neg_log_loss", "accuracy", "balanced_accuracy", *_BY_CLASS],
 }
 
 
@@ -47,7 +50,11 @@ class Scoring:
         if not (isinstance(name, str) or callable(name)):
             raise InputError(f"scoring must be a scorer or its name, not {name!r}")
         self.weights = as_weights(sample_weight, block.design.n_rows)
-        if name not in _OWN[loss.code]:
+        is_own = name in _OWN[loss.code]
+        if is_own and name in _COUNTED:  # they need whole labels, and a lone rate is of the label 1
+            is_own = block.targets.shape[1] == 1 and not (block.targets % 1).any()
+            is_own &= name not in _RATES or learned["classes_"][-1] == 1
+        if not is_own:
             self.scorer = check_scoring(estimator, name)
             self.X = X.tocsr() if is_sparse(X) else X
         if self.scorer or not name.startswith("neg_"):
@@ -71,6 +78,8 @@ class Scoring:
             masses = shares * [1 - targets[:, 0], targets[:, 0]]
             with np.errstate(invalid="ignore"):  # one class has no area
                 return [Ranking.of(own[:, 0], masses).area() for own in scores]
+        if self.name in _COUNTED:
+            return _rates(self.name, scores, targets[:, 0], shares)
         if self.name == "r2":
             spreads = shares @ (targets - shares @ targets) ** 2
             errors = shares @ (scores - targets) ** 2
@@ -101,6 +110,21 @@ class Scoring:
                 return float(self.scorer(fitted, X, y, **options))
 
         return lambda scores, models: list(map(value, scores, models))
+
+
+def _rates(name: str, scores: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """As in scikit-learn, 0 / 0 is 0, and a class counts if it occurs or is predicted."""
+    count = max(scores.shape[-1], 2)
+    guesses = scores.argmax(axis=-1) if count > 2 else (scores[..., 0] > 0).astype(np.intp)
+    truth = labels.astype(np.intp)
+    actual = np.bincount(truth, shares, count)
+    guessed = np.array([np.bincount(own, shares, count) for own in guesses])
+    right = np.array([np.bincount(own, shares * (own == truth), count) for own in guesses])
+    rate, _, mean = name.partition("_")
+    bases = {"precision": guessed, "f1": (guessed + actual) / 2}.get(rate, actual)
+    occurs = actual > 0 if rate == "balanced" else guessed + actual > 0
+    weights = np.ones(right.shape) * (actual if mean == "weighted" else occurs if mean else [0, 1])
+    return np.average(right / np.maximum(bases, 1e-300), axis=1, weights=weights)
 
 
 def _rows_of(X: Any, rows: np.ndarray) -> Any:

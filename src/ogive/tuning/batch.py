@@ -17,6 +17,7 @@ from ogive.tuning.quadratic import Quadratic
 
 _TILE = 2**17  # scores, which stay in cache
 _MOST_KEPT = 2**25  # elements of X, whose tiles are worth keeping from pass to pass
+_FEW_ROWS, _MANY_ROWS = 15, 20_000
 _MOST_STEPS, _MEMORY = 250, 16
 _LEAST_CURVATURE = 0.01  # of the estimate, that the gap allows for in any direction
 _ROUGH_STEPS = 30  # in float32, which serves all but collinear columns and separated classes
@@ -44,6 +45,11 @@ class Batch:
     def solve(self, allowed_error: float) -> tuple[np.ndarray, np.ndarray]:
         """L-BFGS for each model. Gives the thetas, NaN where it failed, and the iterations."""
         ratios, shares = self.ratios, self.model.shares
+        # A few rows hardly show in the objective, but the column that is theirs sets a score.
+        starts = range(0, self.block.design.n_rows, self.length)
+        if starts.stop < _MANY_ROWS:
+            sizes = np.vstack([self._tile(start)[0] for start in starts]) ** 2
+            allowed_error /= 1e4 if (sizes.sum(axis=0) < _FEW_ROWS * sizes.max(axis=0)).any() else 1
         slopes = self._at(np.zeros((1, len(self.weights), len(shares))), 0 * ratios[:1])[1]
         steps = -(slopes + ratios * self.model.pull.T) / (1 - shares + ratios * shares)
         values, gradients = self._at(steps, ratios)
