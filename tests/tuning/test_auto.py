@@ -279,12 +279,27 @@ def test_the_dual_method_resumes_across_penalties_and_columns(name):
     loss, block = words(name, 800)
     doubled = block.with_design(as_design(2 * storage.to_scipy(block.design.sparse)))
     duals, start = Duals(), None
-    for rows, alpha in [(block, 1e-2), (block, 1e-3), (block, 3e-3), (doubled, 3e-3)]:
+    for rows, alpha in [
+        (block, 1e-2),
+        (block, 1e-3),
+        (block, 3e-3),
+        (doubled, 3e-3),
+        (block, 1e12),
+    ]:
         objective = objective_of(loss, rows, alpha)
         warm = solve(objective, Settings("dual"), start if rows is block else None, duals)
         exact = solve(objective, Settings("newton-cg", tol=1e-6))
         assert warm.report.objective == pytest.approx(exact.report.objective, rel=1e-6)
         start = warm[:2]
+
+
+@pytest.mark.parametrize("name", LOSSES[1:])
+def test_text_with_no_signal_ends_the_search(name):
+    loss, block = words(name, 400, signal=0)
+    tuned = tune(objective_of(loss, block))
+    assert len(tuned.curve.alphas) <= 8
+    direct = solve(objective_of(loss, block, tuned.alpha))
+    assert tuned.solution.report.objective == pytest.approx(direct.report.objective, rel=1e-6)
 
 
 def test_twins_with_different_labels_do_not_stall_the_dual_method():
@@ -376,3 +391,40 @@ def test_ridge_crosses_a_level_stretch_to_a_column_in_small_units(n_rows):
     X = random.normal(size=(n_rows, 5))
     y = X[:, 0] + random.normal(size=n_rows)
     assert LinearRegression(alpha="auto").fit(X * [1e-5, 1, 1e3, 1, 1], y).held_out_["r2"] > 0.4
+
+
+@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("route", ["leave-one-out", "sparse", "groups", "lasso", "wide lasso"])
+def test_loud_columns_with_no_signal_do_not_hide_a_quiet_one(name, route):
+    loss, block = problem(name, 3000, 2, signal=3)
+    quiet = block.design.dense
+    X = np.c_[1e-3 * quiet, 1e3 * np.random.default_rng(0).normal(size=(3000, 6))]
+    if route == "wide lasso":  # too many columns for a Hessian
+        X = np.c_[X, np.zeros((3000, 1500))]
+    design = as_design(sp.csr_array(X) if route == "sparse" else X)
+    train, test = halves(block.with_design(design), 1000)
+    objective = objective_of(loss, train, l1_ratio=float("lasso" in route))
+    tuned = tune(objective, groups=np.arange(1000) if route == "groups" else None)
+    free = solve(objective_of(loss, train, 1e-12))
+    assert mean_loss(loss, test, tuned.solution) < 1.02 * mean_loss(loss, test, free)
+
+
+@pytest.mark.parametrize("name", LOSSES)
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_the_difference_of_near_copies_is_found(name, l1_ratio):
+    loss, block = problem(name, 3000, 3, signal=3)
+    X = block.design.dense @ np.array([[1, 0, 0], [0, 1, 1], [0, 0, 1e-4]])
+    train, test = halves(block.with_design(as_design(X)), 1000)
+    tuned = tune(objective_of(loss, train, l1_ratio=l1_ratio))
+    free = solve(objective_of(loss, train, 1e-14))
+    assert mean_loss(loss, test, tuned.solution) < 1.02 * mean_loss(loss, test, free)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-25, 1e25])
+def test_the_dual_method_bounds_its_error_with_rounded_coefficients(scale):
+    X, loss, y = text_rows("softmax", 3000, signal=20)
+    objective = objective_of(loss, Block(as_design(scale * X), y), 1e-5 * scale**2)
+    report = solve(objective, Settings("dual")).report
+    best = solve(objective_of(loss, Block(as_design(X), y), 1e-5), Settings("newton-cg", tol=1e-7))
+    assert report.solver == "dual"
+    assert report.objective / best.report.objective - 1 <= report.error < 1e-6

@@ -1,5 +1,7 @@
 """What a glance at the rows says: where to start the search, and how many rows to hold out."""
 
+from functools import partial
+
 import numpy as np
 
 from ogive.core import storage
@@ -17,7 +19,7 @@ def first_guess(objective: Objective) -> tuple[int, float]:
     An L2 penalty is a prior on the coefficients. Take the one under which scores vary by about
     as much as the noise in least squares, and by about 3 in log odds.
     """
-    n_rows, dense, sparse = objective.source.survey(_squares)
+    n_rows, dense, sparse = objective.source.survey(partial(_squares, is_wordy(objective)))
     factors, split = objective.factors[: objective.n_columns, 0], objective.n_dense
     telling = (dense > 0) & (factors[:split] > 0) & (dense < np.inf)
     size = 0.0
@@ -37,7 +39,7 @@ def is_wordy(objective: Objective) -> bool:
     return sparse > census.n_rows / 2 and census.n_stored > 8 * census.n_rows
 
 
-def _squares(block: Block) -> tuple[int, np.ndarray, float]:
+def _squares(is_text: bool, block: Block) -> tuple[int, np.ndarray, float]:
     """The count of rows, and estimates of each dense column's sum of squares and the sparse's."""
     design, rows = block.design, counted_rows(block)
     few = rows[:: len(rows) // _GLANCE | 1]
@@ -46,7 +48,11 @@ def _squares(block: Block) -> tuple[int, np.ndarray, float]:
     dense, sparse = design.dense - design.centre, 0.0
     if design.sparse:
         own = storage.compact(design.sparse)
-        sparse = float(np.einsum("i,i", own.values, own.values) or len(own.columns))
+        squares = np.square(own.values[own.values != 0], dtype=float)
+        if len(squares):  # a table's columns may be in any units, and so may a few beside text
+            usual = np.exp(np.log(np.maximum(squares, 1e-300)).mean())
+            squares = squares.clip(0, 1e3 * usual) if is_text else np.full(len(squares), usual)
+        sparse = float(squares.sum() or len(own.columns))
     return len(rows), scale * np.einsum("ij,ij->j", dense, dense), scale * sparse
 
 

@@ -1,8 +1,11 @@
 """The search by refitting without some rows: folds, one hold-out, or rows set aside beforehand."""
 
+import copy
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
+from itertools import product
 from operator import methodcaller
 from typing import Any, NamedTuple
 
@@ -18,7 +21,8 @@ from ogive.solvers.report import Settings
 from ogive.sources.base import Source
 from ogive.tuning import splits
 from ogive.tuning.first_guess import first_guess, is_wordy, rows_to_judge
-from ogive.tuning.folds import Fold, map_fits
+from ogive.tuning.folds import Fits, Fold, map_fits
+from ogive.tuning.second_look import Directions, directions_at, with_second_looks
 from ogive.tuning.trials import Findings, Jury, Trials
 
 Recipe = Callable[[np.ndarray | None], Objective]
@@ -29,6 +33,8 @@ _FOLDS = 5
 _ENOUGH_ROWS, _MOST_ROWS = 2000, 50_000  # to hold out
 _MOST_TRIALS = 24
 _RATIO, _L1_RATIO = 4.0, 2.5  # between one penalty and the next
+_STRIDE, _REACH = 0.25, 1.25  # in powers of that ratio, along the line through two models' scores
+_WORTH_A_STRIDE = 1e-3  # of the loss: a fainter penalty is the slower fit
 
 
 class Contender(NamedTuple):
@@ -39,32 +45,79 @@ class Contender(NamedTuple):
 
     def search(self, jury: Jury, settings: Settings, bar: Progress) -> Findings:
         first = self.folds[0].objective
-        # Many classes of wide rows gain a little for a long way, at a rising price for each fit.
-        tolerance = 0.015 if jury.loss.is_softmax and is_wordy(first) else 0.002
+        start = first_guess(first)[1] * self.folds[0].share
         if first.has_l1:
-            ratio, alpha = _L1_RATIO, float(default_alphas(first, 1)[0]) / _L1_RATIO**2
-        else:
-            ratio, alpha = _RATIO, first_guess(first)[1] * self.folds[0].share
-            if not (jury.loss.is_squared or is_wordy(first)):
-                alpha *= 6  # the search starts downwards, and a faint penalty is the slow fit
+            start = float(default_alphas(first, 1)[0]) / _L1_RATIO**2
+        elif not jury.loss.is_squared:
+            if is_wordy(first):
+                return self._by_pairs(jury, settings, bar, start)
+            start *= 6  # the search starts downwards, and a faint penalty is the slow fit
+        n_rows = first.census.n_rows * self.folds[0].share * jury.evenness
+        return with_second_looks(partial(self._by_steps, jury, settings, bar), start, n_rows)
 
-        def scores(alpha: float, k: int) -> np.ndarray:
-            fold = self.folds[k]
+    def _by_steps(
+        self, jury: Jury, settings: Settings, bar: Progress, alpha: float
+    ) -> tuple[float, Trials, Directions]:
+        trials, fold = Trials(jury), self.folds[0]
+        ratio = _L1_RATIO if fold.objective.has_l1 else _RATIO
+        while alpha and len(trials.tried) < _MOST_TRIALS:
+            trials.add(jury.trials([alpha], self._scores({alpha: self.folds}, settings, bar)))
+            alpha = trials.beyond(ratio, 0.002) or 0.0
+        assert fold.fits.start
+        theta = fold.objective.parameters(*fold.fits.start)
+        return trials.best_alpha(), trials, directions_at(fold.objective, theta)
+
+    def _by_pairs(self, jury: Jury, settings: Settings, bar: Progress, centre: float) -> Findings:
+        """Scores of text's classes are nearly linear in log alpha. So two fits, side by side,
+        speak for the penalties between and near them, and tell how far away a better one is."""
+        trials, twins = Trials(jury), list(map(copy.copy, self.folds))
+        for twin in twins:
+            twin.fits = Fits()
+        heading = 0.0
+        while len(trials.tried) < _MOST_TRIALS:
+            pair = {centre / _RATIO**0.5: twins, centre * _RATIO**0.5: self.folds}
+            scores = self._scores(pair, settings, bar)
+            least = min((trial.value for trial in trials.tried), default=math.inf)
+            trials.add(jury.trials(pair, scores))
+            place, gain = _best_on_line(jury, *scores), 1 - trials.tried[trials.best].value / least
+            chosen = centre * _RATIO ** max(-_REACH, min(place, _REACH))
+            if abs(place) <= _REACH or place * heading < 0 or gain < _WORTH_A_STRIDE:
+                break
+            centre, heading = centre * _RATIO**place, place
+        self.folds[0].fits = (twins if place < 0 else self.folds)[0].fits
+        return chosen if gain > 0 else trials.best_alpha(), trials
+
+    def _scores(
+        self, folds: dict[float, Sequence[Fold]], settings: Settings, bar: Progress
+    ) -> np.ndarray:
+        """(alphas, rows, K) held-out scores, from the folds that are given for each alpha."""
+
+        def scores(job: tuple[float, int]) -> np.ndarray:
+            alpha, k = job
+            fold = folds[alpha][k]
             # The same L2 prior, so the same penalty on the summed loss, suits fewer rows.
-            coef, intercept, _ = fold.fit(alpha if first.has_l1 else alpha / fold.share, settings)
+            own = alpha if fold.objective.has_l1 else alpha / fold.share
+            coef, intercept, _ = fold.fit(own, settings)
             bar.advance()
             return fold.scores(self.held[k], coef, intercept)
 
-        trials = Trials(jury)
-        while alpha and len(trials.tried) < _MOST_TRIALS:
-            parts = map_fits(partial(scores, alpha), range(len(self.folds)), first)
-            held = np.concatenate(parts)[None]
-            trials.add(jury.trials([alpha], held))
-            # Scores that are the better for shrinking want a stronger penalty: the quicker fit.
-            looks = len(trials.tried) == 1 and is_wordy(first) and not jury.loss.is_squared
-            is_bold = looks and jury.trials([alpha], 0.9 * held)[0].value < trials.tried[0].value
-            alpha = alpha * ratio if is_bold else trials.beyond(ratio, tolerance) or 0.0
-        return trials.best_alpha(), trials
+        jobs = list(product(folds, range(len(self.held))))
+        parts = np.concatenate(map_fits(scores, jobs, self.folds[0].objective))
+        return parts.reshape(len(folds), -1, parts.shape[1])
+
+
+def _best_on_line(jury: Jury, faint: np.ndarray, strong: np.ndarray) -> float:
+    """Where the loss levels off, if the two penalties' scores are at -1/2 and 1/2 on a line."""
+
+    @cache
+    def value(place: float) -> float:
+        return jury.trials([0], (faint + (place + 0.5) * (strong - faint))[None])[0].value
+
+    def pays_to_weaken(place: float) -> bool:
+        return value(place - _STRIDE) < (1 - _WORTH_A_STRIDE) * value(place)
+
+    places = np.arange(-3, 3, _STRIDE).tolist()
+    return places[max(bisect_left(places, True, key=pays_to_weaken) - 1, 0)]
 
 
 def by_validation(

@@ -1,6 +1,7 @@
 """The search by leave-one-out, for problems whose Hessian is cheap to factorise."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from itertools import compress
 
@@ -14,6 +15,7 @@ from ogive.sources.base import Source
 from ogive.tuning.first_guess import rows_to_judge
 from ogive.tuning.folds import Fits, as_it_stands
 from ogive.tuning.quadratic import LADDER, Quadratic, model_cost
+from ogive.tuning.second_look import Directions, by_eigenvectors, with_second_looks
 from ogive.tuning.splits import thinned
 from ogive.tuning.trials import Findings, Jury, Trials
 
@@ -48,21 +50,35 @@ def _thinning(objective: Objective, n_rows: int) -> int:
 def search(
     objective: Objective, n_rows: int, fits: Fits, settings: Settings, bar: Progress
 ) -> Findings:
-    """Fit, read the best penalty from the quadratic there, and fit again if that is far away."""
     objective, every = as_it_stands(objective), _thinning(objective, n_rows)
     rows = objective.source.derive(partial(thinned, every, settings.seed))
     method = "leave-one-out" if objective.loss.is_squared else "approximate leave-one-out"
     jury = Jury(objective.loss, [rows], method)
     jury.method += f" on {len(jury.weights):,} rows" if every > 1 else ""
 
-    def quadratic(alpha: float) -> Quadratic:
+    def quadratic(seen: dict[float, Directions], alpha: float) -> Quadratic:
         anchor = objective.with_alpha(alpha)
-        bar.advance()
         if objective.loss.is_squared:
-            return Quadratic(anchor, anchor.null_model())
-        return Quadratic(anchor, anchor.parameters(*fits.solve(anchor, settings)[:2]))
+            model = Quadratic(anchor, anchor.null_model())
+        else:
+            model = Quadratic(anchor, anchor.parameters(*fits.solve(anchor, settings)[:2]))
+        bar.advance()
+        seen[alpha] = by_eigenvectors(model)
+        return model
 
-    fitted, alpha = Trials(jury), objective.alpha
+    def search_from(start: float) -> tuple[float, Trials, Directions]:
+        seen: dict[float, Directions] = {}
+        return *_descend(partial(quadratic, seen), start, fits, rows, jury, n_rows), seen[min(seen)]
+
+    return with_second_looks(search_from, objective.alpha, n_rows * jury.evenness)
+
+
+def _descend(
+    quadratic: Callable[[float], Quadratic], alpha: float, fits: Fits,
+    rows: Source, jury: Jury, n_rows: int,
+) -> Findings:  # fmt: skip
+    """Fit, read the best penalty from the quadratic there, and fit again if that is far away."""
+    fitted = Trials(jury)
     while len(fitted.tried) < _MOST_FITS:
         model = quadratic(alpha)
         proposal, trials = _trials(model, rows, jury, n_rows)
@@ -70,7 +86,7 @@ def search(
         if fitted.tried and fitted.tried[fitted.best].alpha != alpha:
             break
         alpha = proposal
-        fits.start = objective.coefficients(model.optimum(alpha))
+        fits.start = model.objective.coefficients(model.optimum(alpha))
         if _holds(model, [alpha], 2)[0]:
             trusted = _holds(model, [trial.alpha for trial in trials.tried], 1.01 * _RATIO)
             trusted[trials.best] = True
@@ -94,8 +110,7 @@ def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> Findings
         reach = 8 if n_rows < 20 * side else 4
     centre, likely = model.objective.alpha, None
     if n_rows > (3 if model.loss.is_squared else 10) * side:
-        weights = jury.weights / jury.weights.mean()
-        likely = _likely_alpha(model, n_rows * len(weights) / (weights @ weights))
+        likely = _likely_alpha(model, n_rows * jury.evenness)
         centre = likely if _holds(model, [likely], 2)[0] else centre
     alphas = centre * _RATIO ** np.arange(-reach, reach + 1.0)
     if likely and likely > _RATIO * centre:  # it is safe to reach far towards stronger penalties
@@ -111,8 +126,9 @@ def _trials(model: Quadratic, rows: Source, jury: Jury, n_rows: int) -> Findings
             likely = None
         if not (further := trials.beyond(_RATIO, max(0.05 / n_rows, 1e-4))):
             break
-        if not _holds(model, [further], 2)[0]:  # towards a constant model, go on from a new fit
-            return max(further, trials.best_alpha()), trials
+        if not _holds(model, [further], 2)[0]:  # go on from a new fit, which a faint edge may need
+            edge = max(further, trials.best_alpha())
+            return (further if _holds(model, [edge], 2)[0] else edge), trials
         alphas = further * (_RATIO if further > centre else 1 / _RATIO) ** np.arange(3.0)
     return trials.best_alpha(), trials
 

@@ -58,6 +58,8 @@ class Jury:
         if not weights.any():
             raise InputError("no held-out row has a positive weight, so alpha cannot be chosen")
         self.weights = weights / weights.sum()
+        # Uneven weights leave the rows worth only this share of their number.
+        self.evenness = 1 / float(len(weights) * self.weights @ self.weights)
         turns = np.arange(len(weights))
         self.parts = (
             turns if groups is None else np.unique(groups, return_inverse=True)[1]
