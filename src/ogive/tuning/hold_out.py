@@ -114,7 +114,8 @@ def _best_on_line(jury: Jury, faint: np.ndarray, strong: np.ndarray) -> float:
         return jury.trials([0], (faint + (place + 0.5) * (strong - faint))[None])[0].value
 
     def pays_to_weaken(place: float) -> bool:
-        return value(place - _STRIDE) < (1 - _WORTH_A_STRIDE) * value(place)
+        gains = value(place - _STRIDE) < (1 - _WORTH_A_STRIDE) * value(place)
+        return gains and not jury.is_satisfied(value(place))
 
     places = np.arange(-3, 3, _STRIDE).tolist()
     return places[max(bisect_left(places, True, key=pays_to_weaken) - 1, 0)]

@@ -74,6 +74,10 @@ class Jury:
     def by_part(self, values: Any) -> np.ndarray:
         return np.bincount(self.parts, values * self.weights, PARTS)
 
+    def is_satisfied(self, mean_loss: float) -> bool:
+        """Whether under half a mistake is expected in all: the rows can vouch for no more."""
+        return not self.loss.is_squared and mean_loss * len(self.weights) < 0.5
+
     def verdict(self, tried: Sequence[Trial], leverage: float, allowance: float) -> HeldOut:
         """Score each part under the trial that the other parts would have chosen.
 
@@ -124,8 +128,8 @@ class Trials:
         tried, best = self.tried, self.best
         if 0 < best < len(tried) - 1:
             return None
-        if not self.jury.loss.is_squared and tried[best].value * len(self.jury.weights) < 0.5:
-            return None  # under half a mistake is expected in all: the rows can vouch for no more
+        if self.jury.is_satisfied(tried[best].value):
+            return None
         inward = tried[:3] if best == 0 else tried[:-4:-1]
         if len(inward) == 3:
             edge, near, far = (trial.value for trial in inward)
