@@ -17,6 +17,11 @@ BEST_RECIPES = {
     "imdb": 91.7, "20news": 85.0, "banking77": 91.7, "sst2": 83.0,
     "trec": 89.8, "mr": 78.2, "sms": 98.9, "waimai": 90.3,
 }  # fmt: skip
+# Five epochs leave fastText far from trained on many classes.
+TRAINED_LONGER = {
+    "banking77": {"epoch": 25, "lr": 1.0, "dim": 50, "bucket": 200_000},
+    "trec": {"epoch": 10, "lr": 1.0},
+}
 
 
 def split(name):
@@ -35,7 +40,7 @@ def tokenised(texts):
     return [re.sub(r"([^\w\s'])", r" \1 ", text.lower()) for text in texts]
 
 
-def fasttext_fit(train):
+def fasttext_fit(train, **changes):
     """Seconds and the model. Tokenising, shuffling and writing its input are not timed."""
     import fasttext
 
@@ -46,6 +51,7 @@ def fasttext_fit(train):
         (path := Path(folder, "train.txt")).write_text("".join(lines), "utf-8")
         # 10 dimensions are far faster than its default of 100.
         options = {"dim": 10, "wordNgrams": 2, "epoch": 5, "thread": thread_count(), "verbose": 0}
+        options |= changes
         # In a process that has done other work, its training now and then ends in NaN.
         saved = str(path.with_suffix(".bin"))
         code = (
@@ -55,6 +61,12 @@ def fasttext_fit(train):
         )
         seconds = float(subprocess.check_output([sys.executable, "-c", code]))
         return seconds, fasttext.load_model(saved)
+
+
+def fasttext_score(train, test, **changes):
+    seconds, peer = fasttext_fit(train, **changes)
+    guesses = [own[0].removeprefix("__label__") for own in peer.predict(tokenised(test["text"]))[0]]
+    return f"{np.mean(guesses == test['label'].astype(str)):.1%} in {seconds:.2f} s"
 
 
 def predictions(name, model, peer, texts):
@@ -98,13 +110,10 @@ def accuracy():
         theirs = timed(lambda X=X, y=train["label"]: LogisticRegression().fit(X, y))[0]
         note = f"{scores['accuracy']:.1%} right (best recipe: {best}%); "
         note += f"calibration error {scores['calibration_error']:.3f}"
-        seconds, peer = fasttext_fit(train)
-        guesses = [
-            own[0].removeprefix("__label__") for own in peer.predict(tokenised(test["text"]))[0]
-        ]
-        note += (
-            f"; fastText: {np.mean(guesses == test['label'].astype(str)):.1%} in {seconds:.2f} s"
-        )
+        note += f"; fastText: {fasttext_score(train, test)}"
+        if name in TRAINED_LONGER:
+            note += f", or with {TRAINED_LONGER[name]} "
+            note += fasttext_score(train, test, **TRAINED_LONGER[name])
         target = int(len(model.classes) >= 20)
         yield Result(f"{name}, tuned", target, ours, {"scikit-learn, untuned": theirs}, note=note)
 
