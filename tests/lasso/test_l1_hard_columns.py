@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from l1_reference import LOSSES, targets, value_and_violation
 
 import ogive
+from ogive.errors import ConvergenceWarning
 
 
 def problem(loss, kind, shape, seed):
@@ -49,3 +51,44 @@ def assert_optimal(loss, X, Y, alphas, l1_ratio=1.0):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_large_units_under_a_faint_penalty(loss, kind, shape):
     assert_optimal(loss, *problem(loss, kind, shape, 0), np.geomspace(0.1, 1e-6, 4))
+
+
+def test_an_outlier_hides_no_error_from_coordinate_descent():
+    X, Y = problem("softmax", "outliers", (600, 40), 7)
+    assert_optimal("softmax", X, Y, np.geomspace(0.2, 1e-3, 20), l1_ratio=0.05)
+
+
+def test_outliers_that_a_sample_lacks_do_not_stall_the_fit():
+    assert_optimal("logistic", *problem("logistic", "outliers", (12_000, 120), 1), [1e-3])
+
+
+@pytest.mark.parametrize("layout", [np.array, sp.csr_array])
+@pytest.mark.parametrize("shape", [(300, 12), (3000, 120)])
+def test_a_last_step_does_not_drop_the_column_that_explains_an_outlier(shape, layout):
+    """The other rows would just do without it, and the outlier is too flat to be seen."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal(shape)
+    y = 1.0 * (X[:, 0] + rng.logistic(size=len(X)) > 0)
+    X[0, 0], y[0], share = 1e9, 1, y[1:].mean()
+    alpha = 1.0005 * X[1:, 0] @ (y[1:] - share) / len(X)
+    model = ogive.LogisticRegression(alpha=alpha, l1_ratio=1, warm_start=True)
+    model.coef_, model.intercept_ = 1e-7 * np.eye(1, shape[1]), np.log([share / (1 - share)])
+
+    def value():
+        return value_and_violation(
+            "logistic", X, y[:, None], model.coef_.T, model.intercept_, alpha
+        )[0]
+
+    before = value()
+    model.fit(layout(X), y)
+    assert value() <= before * (1 + 1e-9)
+
+
+@pytest.mark.parametrize("loss", ["logistic", "softmax"])
+def test_a_rare_free_column_that_separates_is_soon_named(loss):
+    X, Y = problem(loss, "one-hot", (30_000, 20), 0)
+    y = Y.argmax(axis=1) if loss == "softmax" else Y[:, 0]
+    y[X[:, 7] > 0] = 1
+    model = ogive.LogisticRegression(alpha=0.01, l1_ratio=1, penalty_factors=np.arange(20) != 7)
+    with pytest.warns(ConvergenceWarning, match="separated by x7,"):
+        assert model.set_params(max_iter=200).fit(X, y).n_iter_[0] < 200

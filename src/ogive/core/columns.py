@@ -104,9 +104,14 @@ def longest_row(design: Design) -> float:
 
 
 def write_columns(design: Design, out: np.ndarray) -> None:
-    """Write the centred dense columns as the rows of out."""
-    slices = row_slices(design.n_rows, 2 * out.size) if out.size else []
-    map_ordered(lambda rows: kernels.turn(design.dense_rows, rows.start, rows.stop, out), slices)
+    """Write the centred dense columns as the rows of out, a tile at a time."""
+
+    def turn(part: slice) -> None:
+        for first in range(part.start, part.stop, 256):
+            rows = slice(first, min(first + 256, part.stop))
+            np.subtract(design.dense[rows].T, design.centre[:, None], out=out[:, rows])
+
+    map_ordered(turn, row_slices(design.n_rows, 2 * out.size))
 
 
 def by_columns(design: Design) -> tuple[Columns, np.ndarray]:

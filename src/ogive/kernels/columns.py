@@ -43,31 +43,11 @@ def pick_columns(
 
 
 @kernel
-def highest_entries(gradients: np.ndarray, scales: np.ndarray, out: np.ndarray) -> None:
-    """Raise out to the largest |gradient| * scale in each column of the gradients."""
-    for j in range(scales.size):
-        for k in range(out.size):
-            if abs(gradients[j, k]) * scales[j] > out[k]:
-                out[k] = abs(gradients[j, k]) * scales[j]
-
-
-@kernel
 def residuals_in_place(loss: int, u: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
     """Sum the weighted loss, and overwrite (n, K) scores with its derivatives."""
     if u.shape[1] == 1:
         return scalar_residuals(loss, u.reshape(-1), y.reshape(-1), weights)
     return vector_residuals(loss, u, y, weights)
-
-
-@kernel
-def turn(x: DenseRows, first: int, last: int, out: np.ndarray) -> None:
-    """Write some centred rows as columns of out, a few at a time, which stay in cache."""
-    step, length = uint64(x.row_step), 16 if x.column_step == 1 else last
-    for start in range(first, last, length):
-        for j in range(x.centre.size):
-            source, centre = uint64(j * x.column_step), x.centre[j]
-            for i in range(uint64(start), uint64(min(start + length, last))):
-                out[j, i] = x.data[source + i * step] - centre
 
 
 @kernel

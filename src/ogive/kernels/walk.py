@@ -171,25 +171,6 @@ def _misses(theta: np.ndarray, slopes: np.ndarray, thresholds: np.ndarray) -> tu
     return np.sqrt(squares), worst
 
 
-@summing_helper
-def _is_short(rows: Rows, units: Units, new: np.ndarray) -> bool:
-    """Whether the step to `new` moves no score far: by a bound, or else by looking."""
-    bound = 0.0
-    for j in range(new.size):
-        bound += abs(new[j] - units.theta[j]) * rows.reach[units.columns[j]]
-    if bound <= SHORT:
-        return True
-    moves = np.zeros(rows.weights.size)
-    for j in range(new.size):
-        factor, column = new[j] - units.theta[j], rows.z[units.columns[j]]
-        for i in range(uint64(moves.size)):
-            moves[i] += factor * column[i]
-    for i in range(moves.size):  # noqa: SIM110
-        if abs(moves[i]) > SHORT and rows.weights[i]:
-            return False
-    return True
-
-
 @helper
 def _search(rows: Rows, units: Units, new: np.ndarray, alpha: float, goal: float) -> float:
     """Halve the step to `new` until the objective is below the goal. Returns the loss, or NaN."""
@@ -242,7 +223,10 @@ def walk(
             error *= _staleness(rows) if error <= allowed_error else 1.0
             # An outlier can make a large miss look like a small gain.
             is_balanced = worst <= (BALANCED if error <= 1e-4 * allowed_error else balanced)
-            is_last = error <= allowed_error and is_balanced and _is_short(rows, units, new)
+            movement = 0.0  # the model cannot see an outlier that lies far out on the flat side
+            for j in range(count):
+                movement += abs(new[j] - x[j]) * rows.reach[columns[j]]
+            is_last = error <= allowed_error and is_balanced and movement <= SHORT
             if is_last or (is_lacking and error <= ROUGH):
                 _gradient(rows, columns[count:], gradient[count:])
                 if _waiting(units, count, alpha)[0]:

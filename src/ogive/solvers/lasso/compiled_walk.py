@@ -24,8 +24,7 @@ from ogive.solvers.report import Outcome, Report, Settings, Solution, Step, Trac
 _WORTH_ROUNDING = 200  # columns: float32 halves the time of X'X, and costs a pass to confirm
 FEW = 256  # columns, whose Hessian costs next to nothing
 _MOST_UNITS = 1000  # in the Hessian: beyond, Ctrl-C would wait for seconds
-_WORTH_A_THREAD, _MOST_FOR_A_FIT, _MOST_FOR_A_PATH = 4e4, 2e5, 1.2e6  # elements
-_MOST_STEPS = 60
+_WORTH_A_THREAD, _MOST_STEPS = 4e4, 60
 
 
 def suits_walk(objective: Objective, settings: Settings, steps: int) -> bool:
@@ -36,9 +35,7 @@ def suits_walk(objective: Objective, settings: Settings, steps: int) -> bool:
     if isinstance(objective.source, NormalEquations):
         return width <= _MOST_UNITS
     is_free = not (objective.loss.is_squared or objective.l1_factors[: objective.n_columns].all())
-    is_small = width * objective.census.n_rows <= (
-        _MOST_FOR_A_PATH if steps > 1 else _MOST_FOR_A_FIT
-    )
+    is_small = width * objective.census.n_rows <= (1.2e6 if steps > 1 else 2e5)
     is_dense = objective.n_columns - objective.n_dense <= FEW
     return bool(objective.source.resident and is_small and is_dense and not is_free)
 
@@ -75,7 +72,7 @@ def walk_whole(
     own, allowed = objective.with_alpha(0.0), settings.allowed_error(objective.n_columns)
     theta = objective.null_model() if theta is None else theta
     run, found = partial(walk_from, own, theta, alphas, allowed, Trace(settings, allowed).limit), []
-    budget = (4 + len(alphas) // 2) * Costs(own).work + 12 * own.census.n_stored
+    budget = (4 + len(alphas) // 2) * Costs(own).work + 20 * own.census.n_stored
     if own.size <= _MOST_UNITS and suits_normal_equations(own, budget):
         if own.n_dense > _WORTH_ROUNDING and allowed > 1e-7:
             own.source = NormalEquations(own, np.float32)
@@ -128,8 +125,9 @@ def walk_sums(
     width, allowed = objective.n_columns, settings.allowed_error(objective.n_columns)
     if objective.shape[1] > 1 or width > _MOST_UNITS or settings.solver != "auto":
         return None
-    rows, limit = _rows(objective, None, sums, width), Trace(settings, allowed).limit
-    thetas = _call(objective, rows, np.zeros(width), alphas, allowed, limit)[0]
+    thetas = _call(
+        objective, None, sums, np.zeros(width), alphas, Trace(settings, allowed).limit, allowed
+    )[0]
     return thetas[..., None] if len(thetas) == len(alphas) else None
 
 
@@ -153,11 +151,8 @@ def _stretch(
     objective: Objective, z: np.ndarray, theta: np.ndarray, shift: np.ndarray,
     allowed: float, most_steps: int, alphas: list[float],
 ) -> list[Found]:  # fmt: skip
-    started = time.perf_counter()
-    rows = _rows(objective, objective.source.resident, z, min(len(theta), _MOST_UNITS))
-    thetas, facts, lines = _call(
-        objective, rows, (theta - shift)[:, 0], alphas, allowed, most_steps
-    )
+    started, block, start = time.perf_counter(), objective.source.resident, (theta - shift)[:, 0]
+    thetas, facts, lines = _call(objective, block, z, start, alphas, most_steps, allowed)
     seconds, found = (time.perf_counter() - started) / max(len(thetas), 1), []
     noted = lines[:, : int(facts[:, 2].max(initial=0)) + 1].tolist()
     for new, own, (value, error, steps) in zip(
@@ -170,13 +165,23 @@ def _stretch(
 
 
 def _call(
-    objective: Objective, rows: kernels.Rows, theta: np.ndarray, alphas: Sized,
-    allowed: float, most_steps: int,
+    objective: Objective, block: Block | None, z: np.ndarray, theta: np.ndarray, alphas: Sized,
+    most_steps: int, allowed: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
     """The thetas that the kernel settled, and its facts and history for each."""
     width, ratio, room = len(theta), objective.l1_ratio, min(len(theta), _MOST_UNITS)
     # The share of its threshold by which a gradient may miss, before the last step.
     balanced = np.inf if allowed >= ROUGH else 1e-3 if width <= FEW else BALANCED
+    targets, weights, offset, bends, formed = np.ones((5, block.design.n_rows if block else 0))
+    if block:
+        targets[:], weights[:] = block.targets[:, 0], block.weights / objective.census.total_weight
+        offset[:] = 0 if block.offset is None else block.offset[:, 0]
+    is_squared = objective.loss.is_squared
+    reach = np.zeros(len(z)) if is_squared else np.maximum(z.max(axis=1), -z.min(axis=1))
+    rows = kernels.Rows(
+        is_squared, z, reach, targets, weights, offset, np.empty(len(targets) or len(z)),
+        bends, formed, new_tile(room, min(len(targets), 512), np.dtype(float)),
+    )  # fmt: skip
     units = kernels.Units(
         np.arange(width), theta, np.empty(width),
         ratio * objective.l1_factors[:width, 0], (1 - ratio) * objective.factors[:width, 0],
@@ -188,16 +193,3 @@ def _call(
         allowed, balanced, thetas, facts, lines,
     )  # fmt: skip
     return thetas[:count], facts[:count], lines
-
-
-def _rows(objective: Objective, block: Block | None, z: np.ndarray, room: int) -> kernels.Rows:
-    targets, weights, offset, bends, formed = np.ones((5, block.design.n_rows if block else 0))
-    if block:
-        targets[:], weights[:] = block.targets[:, 0], block.weights / objective.census.total_weight
-        offset[:] = 0 if block.offset is None else block.offset[:, 0]
-    is_squared = objective.loss.is_squared
-    reach = np.zeros(len(z)) if is_squared else np.maximum(z.max(axis=1), -z.min(axis=1))
-    return kernels.Rows(
-        is_squared, z, reach, targets, weights, offset, np.empty(len(targets) or len(z)),
-        bends, formed, new_tile(room, min(len(targets), 512), np.dtype(float)),
-    )  # fmt: skip

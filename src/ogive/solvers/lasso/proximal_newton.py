@@ -10,7 +10,6 @@ from ogive.objective.working_set import MAX_UNITS, by_unit, for_units, most_pres
 from ogive.solvers.lasso.gram_model import GramModel
 from ogive.solvers.loop import Proposal, moves_at_most
 
-_BALANCED_IF_SMALL = 1e-3
 _CHEAP = 2e7  # work; in a small problem, a Hessian that costs no more is formed at every step
 
 
@@ -25,7 +24,7 @@ class ProximalNewton:
         self.objective, self.steps, self.is_small = objective, steps, is_small
         self.model: GramModel | None = None
         self.exact, self.alpha, self.effort = is_small, 0.0, 1.0
-        self.trusted_movement = 0.25
+        self.trusted_movement, self.balanced = 0.25, 1e-3 if is_small else BALANCED
         self.point: Point
 
     def propose(self, point: Point, enough: float) -> Proposal:
@@ -50,11 +49,8 @@ class ProximalNewton:
         if worst <= BALANCED:
             limit = SHORT if objective.fully_penalised else 0.03
         if precise and 1e-4 * enough < gap <= enough:  # one more step costs less than a doubt
-            allowed = (
-                _BALANCED_IF_SMALL if self.is_small else np.inf if model.is_fresh else BALANCED
-            )
-            is_squared = objective.loss.is_squared
-            if worst <= allowed and (is_squared or moves_at_most(objective, step, limit)):
+            is_balanced = worst <= self.balanced or (model.is_fresh and not self.is_small)
+            if is_balanced and (objective.loss.is_squared or moves_at_most(objective, step, limit)):
                 limit = np.inf
             else:
                 gap, model.delay = 1.01 * enough, model.delay + 1
@@ -91,19 +87,13 @@ class ProximalNewton:
         self.model = model = GramModel(objective, point, units)
         is_cheap = self.is_small and working_set.gram_work(objective, len(units)) <= _CHEAP
         model.is_brief = is_cheap or self.effort == np.inf
-        model.form(
-            objective, point, self.effort * self._affordable(precise and _covers(model, wanted))
-        )
+        # All rows take least squares there in one step, and a sample misses rare sparse columns.
+        repays = self.steps > 1 or objective.loss.is_squared or objective.census.n_stored
+        may_last = precise and (count == len(held) or wanted.sum() <= 2 * held.sum() + 80)
+        passes = np.inf if self.exact else 0.1 if not may_last else 4 if repays else 0.3
+        model.form(objective, point, self.effort * passes)
         self.effort *= 2  # a sample that lacks an outlier would mislead again and again
         return model
-
-    def _affordable(self, may_last: bool) -> float:
-        """The passes that a Hessian is worth."""
-        if self.exact or not may_last:
-            return np.inf if self.exact else 0.1
-        # All rows take least squares there in one step, and a sample misses rare sparse columns.
-        is_sparse = self.objective.n_columns > self.objective.n_dense
-        return 4 if self.steps > 1 or self.objective.loss.is_squared or is_sparse else 0.3
 
 
 def _misses(theta: np.ndarray, gradient: np.ndarray, thresholds: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ class Screen:
     """It holds the narrow objective and the latest point, whichever method found that."""
 
     def __init__(self, objective: Objective, point: Point | None, steps: int) -> None:
-        point = point or _null_point(objective)
+        point = point or objective.at(objective.null_model())
         objective.require_finite(point.gradient)
         objective.require_finite(point.value)
         self.objective, self.steps, self.work = objective, steps, Costs(objective).work
@@ -232,17 +232,6 @@ class Screen:
             part[:], value = loss_of_scores(objective, whole, scores)
             values.append(value)
         return values, correlations(whole.design, shares)[: objective.shape[0]]
-
-
-def _null_point(objective: Objective) -> Point:
-    """Its scores are known, so it takes half a pass."""
-    block, theta = objective.source.resident, objective.null_model()
-    if not block or block.offset is not None:
-        return objective.at(theta)
-    scores = np.tile(objective.split(theta)[1], (block.design.n_rows, 1))
-    shares, value = loss_of_scores(objective, block, scores)
-    objective.passes += 1
-    return Point(theta, value, correlations(block.design, shares)[: len(theta)])
 
 
 def _is_like_text(objective: Objective) -> bool:
