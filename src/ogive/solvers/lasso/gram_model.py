@@ -21,7 +21,7 @@ class GramModel:
     """
 
     def __init__(self, objective: Objective, point: Point, units: np.ndarray) -> None:
-        self.units = units
+        self.units, self.formed_at = units, point.theta
         self.cost = working_set.gram_work(objective, len(units)) / Costs(objective).work
         self.is_exact = self.is_fresh = self.is_spent = self.is_brief = False
         self.delay = 0.0  # passes that a fresh matrix would have saved
@@ -45,7 +45,7 @@ class GramModel:
             # Adding the same to every class of a free column changes nothing: stiffen that move.
             free = np.flatnonzero(for_units(objective, objective.thresholds)[self.units] == 0)
             for own in free.reshape(-1, objective.shape[1]):
-                matrix[np.ix_(own, own)] += matrix[own, own].min()
+                matrix[np.ix_(own, own)] += 0.1 * matrix[own, own].max()
         self.cost = self.cost if every == 1 else 1 + self.cost / every
         objective.require_finite(matrix.diagonal())
         count = 1 if objective.loss.is_softmax else objective.shape[1]

@@ -46,8 +46,12 @@ class ProximalNewton:
         step, worst = direction.reshape(objective.shape), misses.max()
         # An outlier, or an old matrix, can make a large miss look like a small gain.
         limit = 0.25 if model.is_fresh else -1
-        if worst <= BALANCED:
-            limit = SHORT if objective.fully_penalised else 0.03
+        if worst <= BALANCED and (objective.fully_penalised or objective.loss.is_squared):
+            limit = SHORT
+        elif worst <= BALANCED and gap <= 2 * enough:
+            # A free column that separates has moved far, and an old matrix misjudges its step.
+            drift = (point.theta - model.formed_at) * (objective.thresholds == 0)
+            limit = 0.03 if model.is_fresh or moves_at_most(objective, drift, 2) else -1
         if precise and 1e-4 * enough < gap <= enough:  # one more step costs less than a doubt
             is_balanced = worst <= self.balanced or (model.is_fresh and not self.is_small)
             if is_balanced and (objective.loss.is_squared or moves_at_most(objective, step, limit)):

@@ -56,6 +56,7 @@ class Screen:
         each = objective.size + objective.census.n_rows * objective.shape[1]
         self.most_ahead = min(_MOST_AHEAD, 1 + int(max(self.work / 5, 1e6) / each))  # for memory
         self.coordinates: CoordinatePath | None = None
+        self.is_separated, self.separating = False, np.empty(0)
         self.may_walk, self.may_sweep = True, bool(objective.source.resident)
 
     def advance(self, alphas: list[float], new_trace: Callable[[], Trace]) -> list[Solved]:
@@ -192,7 +193,15 @@ class Screen:
             point = repriced(rule.objective, rule.point, alpha - rule.objective.alpha)
             rule.objective, allowed = rule.objective.with_alpha(alpha), trace.allowed_error
             trace.allowed_error = max(allowed, rough * ROUGH)
-            endings.append(descend(rule.objective, rule, point, trace, rough=rough))
+            ending = descend(rule.objective, rule, point, trace, rough=rough or self.is_separated)
+            if ending.outcome is Outcome.SEPARATED:  # by free columns, and so at every alpha
+                self.is_separated = True
+                self.separating = ending.theta[self.scales[self.rows] == 0]
+            if self.is_separated:  # each alpha starts them anew, or they would grow without end
+                ending, theta = ending._replace(outcome=Outcome.SEPARATED), ending.theta.copy()
+                theta[self.scales[self.rows] == 0] = self.separating
+                rule.model, rule.point = None, rule.objective.at(theta)
+            endings.append(ending)
             trace.allowed_error = allowed
             self.passes += self.share * rule.objective.passes
             if self.passes > 8:  # too much to lose to a failed check
