@@ -93,6 +93,8 @@ def test_a_rare_free_column_that_separates_is_soon_named(loss):
     with pytest.warns(ConvergenceWarning, match="separated by x7,"):
         assert model.set_params(max_iter=200).fit(X, y).n_iter_[0] < 200
     with pytest.warns(ConvergenceWarning, match="separated by x7,"):
-        path = ogive.path(X, y, alphas=np.geomspace(1, 0.01, 25), penalty_factors=np.arange(20) != 7)
+        path = ogive.path(
+            X, y, alphas=np.geomspace(1, 0.01, 25), penalty_factors=np.arange(20) != 7
+        )
     assert not any(report.converged for report in path.reports)
     assert X[:, 7].max() * np.abs(path.coefs[..., 7]).max() < 1000
