@@ -197,6 +197,7 @@ class CrossValidation:
                 yield from (walked := walk(objective, alphas.tolist(), self.settings, None))
             fits = Fits()  # the fold's own would keep its last model after the path
             for alpha in alphas[len(walked) :]:
+                fits.look_ahead(alpha)
                 yield fits.solve(objective.with_alpha(alpha), self.settings)
 
 

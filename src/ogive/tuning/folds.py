@@ -47,6 +47,19 @@ class Fits:
     def __init__(self) -> None:
         self.start: Coefficients | None = None
         self.duals = Duals()
+        self._before: Coefficients | None = None
+        self._alphas = 0.0, 0.0
+
+    def look_ahead(self, alpha: float) -> None:
+        """Along falling penalties, a primal method does better from the line through two fits."""
+        (first, second), before, last = self._alphas, self._before, self.start
+        self._alphas, self._before = (second, alpha), last
+        if before and last and self.duals.shares is None and first > second > alpha > 0:
+            share = min(math.log(second / alpha) / math.log(first / second), 1)
+            coef, intercept = (
+                new + share * (new - old) for new, old in zip(last, before, strict=True)
+            )
+            self.start = coef, intercept
 
     def solve(self, objective: Objective, settings: Settings) -> Solution:
         solution = solve(objective, settings, self.start, self.duals)
