@@ -7,7 +7,7 @@ from sklearn.model_selection import KFold, LeaveOneOut
 
 import ogive
 from benchmarks import data
-from benchmarks.harness import Result, best_time, race, row, timed
+from benchmarks.harness import GAP, Result, best_time, race, row, timed
 from ogive.core.block import Block
 from ogive.core.loss import Loss
 from ogive.core.targets import class_targets
@@ -74,13 +74,13 @@ def tables():
     yield against_single_fits("1M x 50", *data.classification(1_000_000, 50))
 
 
-def against_scikit(work, ours, make_peer, scores_of, X, y):
-    """The peer gets the loosest tolerance at which its mean scores are ours to 1e-4."""
+def against_scikit(work, ours, make_peer, scores_of, X, y, within=1e-4):
+    """The peer gets the loosest tolerance at which its mean scores are ours to `within`."""
     means = ours.fit(X, y).scores_.mean(axis=0).ravel()
     seconds = best_time(lambda: ours.fit(X, y))
 
     def excess(peer):
-        return 0.01 * np.abs(scores_of(peer).ravel() / means - 1).max()
+        return GAP / within * np.abs(scores_of(peer).ravel() / means - 1).max()
 
     fits = {
         f"scikit-learn {name}": lambda tol, make=make: make(tol / 100).fit(X, y)
@@ -89,7 +89,7 @@ def against_scikit(work, ours, make_peer, scores_of, X, y):
     return Result(work, 10, seconds, race(fits, excess))
 
 
-def logistic_cv(work, X, y, solvers, **options):
+def logistic_cv(work, X, y, solvers, within=1e-4, **options):
     options = {"Cs": 10, "cv": 5, "scoring": "neg_log_loss", "l1_ratios": [0]} | options
     peers = {
         solver: lambda tol, solver=solver: linear_model.LogisticRegressionCV(
@@ -98,7 +98,7 @@ def logistic_cv(work, X, y, solvers, **options):
         for solver in solvers
     }
     ours = ogive.LogisticRegressionCV(**options)
-    return against_scikit(work, ours, peers, lambda peer: peer.scores_.mean(axis=0), X, y)
+    return against_scikit(work, ours, peers, lambda peer: peer.scores_.mean(axis=0), X, y, within)
 
 
 @row("cv-logistic")
@@ -109,7 +109,9 @@ def logistic():
     yield logistic_cv("the same, 5k x 30, 5 classes", *data.classification(5000, 30, 5), both)
     yield logistic_cv("the same, iris", *datasets.load_iris(return_X_y=True), both)
     yield logistic_cv("the same, 5k x 20, by AUC", *medium, both, scoring="roc_auc")
-    yield logistic_cv("the same, 5k x 20, elastic net", *medium, ["saga"], l1_ratios=[0.5])
+    # One row's prediction moves F1 by more than 1e-4, and saga stops before a lone intercept does.
+    yield logistic_cv("the same, 5k x 20, by F1", *medium, both, 1e-3, scoring="f1")
+    yield logistic_cv("the same, 5k x 20, elastic net", *medium, ["saga"], 1e-3, l1_ratios=[0.5])
     yield logistic_cv("the same, SST-2 bigrams", *data.tfidf("sst2.train.tsv"), ["newton-cg"])
 
 
