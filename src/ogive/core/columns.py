@@ -79,19 +79,11 @@ def _sparse_columns(design: Design, columns: np.ndarray) -> SparseRows:
 
 def correlations(design: Design, residuals: np.ndarray) -> np.ndarray:
     """[X, 1]'residuals, to tell which columns matter."""
-
-    def product(rows: slice) -> np.ndarray:
-        own = residuals[rows]
-        if design.sparse or design.dense.dtype != np.float64:
-            return design.take(rows).transposed(own)
-        # Centring afterwards loses no more digits than a column's own rounding has.
-        sums, out = np.einsum("ik->k", own), np.empty((design.n_columns + 1, own.shape[1]))
-        out[:-1], out[-1] = (own.T @ design.dense[rows] - sums[:, None] * design.centre).T, sums
-        return out
-
     width = residuals.shape[1]
     slices = row_slices(design.n_rows, design.work(width), 4 * design.n_columns * width)
-    return reduce_ordered(product, slices, np.ndarray.__iadd__)
+    return reduce_ordered(
+        lambda rows: design.take(rows).transposed(residuals[rows]), slices, np.ndarray.__iadd__
+    )
 
 
 def longest_row(design: Design) -> float:

@@ -16,7 +16,7 @@ from ogive.sources.memory import MemorySource
 
 
 def restricted(objective: Objective, rows: np.ndarray) -> Objective:
-    """A function of these rows of theta alone, on a copy of their columns."""
+    """The loss as a function of these rows of theta alone, on a copy of their columns."""
     block, narrow = objective.source.resident, objective.with_alpha(0.0)
     assert block
     columns = rows[: len(rows) - objective.intercept]
@@ -28,7 +28,7 @@ def restricted(objective: Objective, rows: np.ndarray) -> Objective:
     narrow.census = objective.census._replace(n_stored=design.n_stored)
     narrow.centre = design.centre
     narrow.factors, narrow.l1_factors = objective.factors[rows], objective.l1_factors[rows]
-    return narrow.with_alpha(objective.alpha)
+    return narrow.with_alpha(0.0)
 
 
 def unpenalised(objective: Objective, columns: np.ndarray) -> Objective:

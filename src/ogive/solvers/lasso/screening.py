@@ -56,7 +56,7 @@ class Screen:
         each = objective.size + objective.census.n_rows * objective.shape[1]
         self.most_ahead = min(_MOST_AHEAD, 1 + int(max(self.work / 5, 1e6) / each))  # for memory
         self.coordinates: CoordinatePath | None = None
-        self.is_separated, self.separating = False, np.empty(0)
+        self.separating: np.ndarray | None = None  # the free coefficients, once they separate
         self.may_walk, self.may_sweep = True, bool(objective.source.resident)
 
     def advance(self, alphas: list[float], new_trace: Callable[[], Trace]) -> list[Solved]:
@@ -118,7 +118,7 @@ class Screen:
         units, likely = wanted * objective.shape[1], min(len(rows), self.steps * 2 * wanted)
         is_text = self.may_sweep and _is_like_text(objective) and (self.steps > 1 or units > 2000)
         if not (is_text or trace.settings.callback) and self._pays_to_copy(rows, alpha):
-            narrow, self.passes = restricted(objective, rows).with_alpha(0.0), self.passes + 1
+            narrow, self.passes = restricted(objective, rows), self.passes + 1
             self.block = narrow.source.resident
         else:
             rows, narrow = np.arange(objective.shape[0]), objective.with_alpha(0.0)
@@ -193,13 +193,13 @@ class Screen:
             point = repriced(rule.objective, rule.point, alpha - rule.objective.alpha)
             rule.objective, allowed = rule.objective.with_alpha(alpha), trace.allowed_error
             trace.allowed_error = max(allowed, rough * ROUGH)
-            ending = descend(rule.objective, rule, point, trace, rough=rough or self.is_separated)
-            if ending.outcome is Outcome.SEPARATED:  # by free columns, and so at every alpha
-                self.is_separated = True
-                self.separating = ending.theta[self.scales[self.rows] == 0]
-            if self.is_separated:  # each alpha starts them anew, or they would grow without end
+            is_free, is_separated = self.scales[self.rows] == 0, self.separating is not None
+            ending = descend(rule.objective, rule, point, trace, rough=rough or is_separated)
+            if ending.outcome is Outcome.SEPARATED and not is_separated:
+                self.separating = ending.theta[is_free]
+            if self.separating is not None:  # at every alpha, so each must start them anew
                 ending, theta = ending._replace(outcome=Outcome.SEPARATED), ending.theta.copy()
-                theta[self.scales[self.rows] == 0] = self.separating
+                theta[is_free] = self.separating
                 rule.model, rule.point = None, rule.objective.at(theta)
             endings.append(ending)
             trace.allowed_error = allowed
