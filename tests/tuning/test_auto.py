@@ -11,16 +11,19 @@ from tuning_cases import LOSSES, held_loss, mean_loss, objective_of, problem, te
 from ogive import LinearRegression
 from ogive.core import storage
 from ogive.core.block import Block
+from ogive.core.design import Design
 from ogive.core.loss import Loss, probabilities
 from ogive.core.parallel import threads
 from ogive.core.validate import as_design
 from ogive.errors import InputError
 from ogive.objective.objective import Objective
+from ogive.solvers.dual import solve_together
 from ogive.solvers.report import Duals, Settings
 from ogive.solvers.solve import solve
 from ogive.sources.base import Source, add
 from ogive.sources.memory import MemorySource
 from ogive.tuning.auto import tune
+from ogive.tuning.folds import Fold
 from ogive.tuning.measures import row_losses
 from ogive.tuning.quadratic import Quadratic
 from ogive.tuning.trials import Jury
@@ -428,3 +431,16 @@ def test_the_dual_method_bounds_its_error_with_rounded_coefficients(scale):
     best = solve(objective_of(loss, Block(as_design(X), y), 1e-5), Settings("newton-cg", tol=1e-7))
     assert report.solver == "dual"
     assert report.objective / best.report.objective - 1 <= report.error < 1e-6
+
+
+def test_models_fitted_together_may_have_dense_columns_and_offsets():
+    X, loss, y = text_rows("logistic", 900)
+    random = np.random.default_rng(0)
+    dense = (random.normal(size=(900, 2)) + y + 50) * [1e3, 1e-2]
+    block = Block(Design.of(dense, X), y, None, 3 * random.normal(size=(900, 1)) + 5)
+    whole = objective_of(loss, block)
+    folds = [Fold(whole, lambda _, k=k: np.arange(900) % 3 != k).objective for k in range(3)]
+    models = [fold.with_alpha(alpha) for alpha in (1e-1, 1e-3, 1e-4) for fold in folds]
+    for model, theta in zip(models, solve_together(models, 5e-7)[0], strict=True):
+        best = solve(model, Settings("newton-cg", tol=1e-6)).report.objective
+        assert model.at(theta).value == pytest.approx(best, rel=1e-6)
