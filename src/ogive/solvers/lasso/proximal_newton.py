@@ -82,7 +82,7 @@ class ProximalNewton:
         self.model = model = None  # its memory goes first
         budget = max(self.steps * Costs(objective).work, 3e6)
         count = min(4 * int(held.sum()) + 100, 5 * int(wanted.sum()) // 4 + 30)
-        if count > 0.9 * len(held) or working_set.gram_work(objective, len(held)) <= budget:
+        if count > 0.8 * len(held) or working_set.gram_work(objective, len(held)) <= budget:
             count = len(held)
         pressure = np.where(held, np.inf, misses)
         if held.sum() > 0.9 * MAX_UNITS:  # they take turns, and the others stand still
@@ -92,10 +92,10 @@ class ProximalNewton:
         is_cheap = self.is_small and working_set.gram_work(objective, len(units)) <= _CHEAP
         model.is_brief = is_cheap or self.effort == np.inf
         # All rows take least squares there in one step, and a sample misses rare sparse columns.
-        repays = self.steps > 1 or objective.loss.is_squared or objective.census.n_stored
+        is_sparse, repays = objective.census.n_stored, self.steps > 1 or objective.loss.is_squared
         may_last = precise and (count == len(held) or wanted.sum() <= 2 * held.sum() + 80)
-        passes = np.inf if self.exact else 0.1 if not may_last else 4 if repays else 0.3
-        model.form(objective, point, self.effort * passes)
+        passes = 0.1 if not may_last else 10 if is_sparse else 4 if repays else 0.3
+        model.form(objective, point, np.inf if self.exact else self.effort * passes)
         self.effort *= 2  # a sample that lacks an outlier would mislead again and again
         return model
 
