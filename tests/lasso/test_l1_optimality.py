@@ -262,7 +262,7 @@ def test_twin_columns_hide_no_error_from_coordinate_descent(loss, shape, density
 def test_float32_sums_serve_only_where_the_rows_confirm_them(trouble):
     rng = np.random.default_rng(4)
     X = near_twins((4000, 210), 1, 1e-3, rng) if trouble == "twins" else rng.random((4000, 210))
-    Y = X[:, :40].sum(axis=1, keepdims=True) + (trouble != "exact") * rng.random((4000, 1))
+    Y = X[:, :40].sum(axis=1, keepdims=True) + (trouble != "exact") * 5 * rng.random((4000, 1))
     X *= 1e25 if trouble == "huge" else 1
     objective = objective_of("squared", X, Y, l1_ratio=1.0)
     alphas = default_alphas(objective, 30, 1e-6 if trouble else 1e-2)

@@ -10,6 +10,7 @@ from ogive.core.memory import require_bytes
 from ogive.core.parallel import map_ordered, reduce_ordered, row_slices
 from ogive.kernels import columns as kernels
 from ogive.kernels.coordinates import Columns
+from ogive.kernels.gram import add_square, mirror
 from ogive.kernels.sparse import SparseRows
 
 _TILE_ROWS = 2048
@@ -47,14 +48,15 @@ def gram_among(design: Design, columns: np.ndarray, weights: Any, dtype: Any) ->
     if design.device or design.sparse or design.dense_rows.column_step > 1:
         return select(design, own).gram(weights, dtype=dtype)[: len(columns), : len(columns)]
     places, centre, roots = own.astype(np.uint64), design.centre[own], np.sqrt(weights)
-    out = np.zeros((len(columns),) * 2)
+    out, products = np.zeros((len(columns),) * 2), np.empty((len(columns),) * 2, dtype)
     room = np.empty((min(design.n_rows, _TILE_ROWS), len(columns)), dtype)
     for first in range(0, design.n_rows, _TILE_ROWS):
         factors = roots[first : first + _TILE_ROWS]
         tile = room[: len(factors)]
         kernels.gather(design.dense_rows, first, places, centre, factors, tile)
         tile[:, len(own) :] = factors[:, None]
-        out += tile.T @ tile
+        add_square(tile, len(tile), False, products, out)
+    mirror(out)
     return out
 
 

@@ -52,11 +52,12 @@ def cholesky(matrix: np.ndarray, first: int, size: int) -> bool:
 
 
 @helper
-def row_products(a: np.ndarray, length: int, out: np.ndarray) -> None:
-    """Write the upper triangle of A A', for A = a[:, :length]."""
-    side, one, zero = by_reference(np.int32(len(a))), a.dtype.type(1), a.dtype.type(0)
+def square(a: np.ndarray, length: int, transposed: bool, out: np.ndarray) -> None:
+    """Write the upper triangle of A'A, for A = a[:length] or, if transposed, a.T[:length]."""
+    side, one, zero = by_reference(np.int32(len(out))), a.dtype.type(1), a.dtype.type(0)
     arguments = (
-        by_reference(_LOWER), by_reference(_TRANSPOSED), side, by_reference(np.int32(length)),
+        by_reference(_LOWER), by_reference(_TRANSPOSED if transposed else _PLAIN),
+        side, by_reference(np.int32(length)),
         by_reference(one), address_of(a, 0), by_reference(np.int32(a.shape[1])),
         by_reference(zero), address_of(out, 0), side,
     )  # fmt: skip

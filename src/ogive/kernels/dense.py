@@ -121,7 +121,7 @@ def vector_pass(
     step = x.row_step if by_rows else x.column_step
     # Memory should never idle, so each of the two products fetches half of the next tile.
     # The processor does that better by itself where rows are long.
-    share = (2 if y.size else 4) * step if by_rows and step <= min(2 * w.size, 700) else 0
+    share = (2 if y.size else 4) * step if by_rows and step <= min(2 * w.size, 256) else 0
     for start in range(0, x.n_rows, tile_rows):
         stop, first = min(start + tile_rows, x.n_rows), start * x.row_step
         ahead = stop * step

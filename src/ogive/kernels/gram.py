@@ -3,28 +3,33 @@
 from typing import Any
 
 import numpy as np
+from numba.core.codegen import get_host_cpu_features
 
 from ogive.kernels import blas
 from ogive.kernels.dense import DenseRows
 from ogive.kernels.intrinsics import prefetch
 from ogive.kernels.jit import kernel, summing_helper, uint64
 
-_NARROW = 224  # columns
+# Up to this many columns `add_block` beats BLAS. Its 16 sums need the 32 registers of AVX-512.
+_NARROW = 224 if "+avx512f" in get_host_cpu_features() else 16
 
 
 def gram(x: DenseRows, weights: np.ndarray, border: np.ndarray, dtype: Any) -> np.ndarray:
     """Z' diag(weights) Z for Z = [X, 1, border]. Tiles multiply in `dtype` and add in float64."""
-    width = x.centre.size + 1 + border.shape[1]
-    tile = new_tile(width, min(x.n_rows, 512 if width <= _NARROW else 1024), np.dtype(dtype))
-    out = np.zeros((len(tile), len(tile)))
-    if width <= _NARROW:
+    width, kind = x.centre.size + 1 + border.shape[1], np.dtype(dtype)
+    if width <= _NARROW or (width <= 224 and x.n_rows <= 512):
+        tile = new_tile(width, min(x.n_rows, 512), kind)
+        out = np.zeros((len(tile), len(tile)))
         _add_narrow(x, weights, border, tile, out)
-    else:
-        products = np.empty(out.shape, dtype)
-        for start in range(0, x.n_rows, tile.shape[1]):
-            _add_wide(tile, _load_transposed(x, weights, border, start, tile), products, out)
-        _mirror(out)
-    return out[:width, :width]
+        return out[:width, :width]
+    length, turned = min(x.n_rows, 1024), x.column_step > 1  # a tile keeps the order of X
+    tile = new_tile(width, length, kind) if turned else np.empty((length, width), kind)
+    load = _load_transposed if turned else _load_rows
+    out, products = np.zeros((width, width)), np.empty((width, width), kind)
+    for start in range(0, x.n_rows, tile.shape[turned] or 1):
+        add_square(tile, load(x, weights, border, start, tile), turned, products, out)
+    mirror(out)
+    return out
 
 
 def new_tile(width: int, n_rows: int, dtype: np.dtype) -> np.ndarray:
@@ -38,10 +43,26 @@ def new_tile(width: int, n_rows: int, dtype: np.dtype) -> np.ndarray:
 
 
 @kernel
-def _load_transposed(
+def _load_rows(
     x: DenseRows, weights: np.ndarray, border: np.ndarray, start: int, tile: np.ndarray
 ) -> int:
     """Fill the tile from Z, each row times the root of its weight. Returns the number of rows."""
+    rows, columns = min(len(tile), x.n_rows - start), x.centre.size
+    for i in range(rows):
+        source, root = uint64((start + i) * x.row_step), np.sqrt(weights[start + i])
+        for j in range(uint64(columns)):
+            tile[i, j] = (x.data[source + j] - x.centre[j]) * root
+        tile[i, columns] = root
+        for k in range(border.shape[1]):
+            tile[i, columns + 1 + k] = root * border[start + i, k]
+    return rows
+
+
+@kernel
+def _load_transposed(
+    x: DenseRows, weights: np.ndarray, border: np.ndarray, start: int, tile: np.ndarray
+) -> int:
+    """`_load_rows`, with a column of Z in each row of the tile."""
     rows, columns = min(tile.shape[1], x.n_rows - start), x.centre.size
     roots = np.empty(rows)
     for i in range(uint64(rows)):
@@ -97,19 +118,22 @@ def _add_narrow(
                     prefetch(x.data, ahead)
                     ahead += line
                 add_block(tile, rows, j, k, out)
-    _mirror(out)
+    mirror(out)
 
 
 @kernel
-def _add_wide(tile: np.ndarray, rows: int, products: np.ndarray, out: np.ndarray) -> None:
-    blas.row_products(tile, rows, products)
+def add_square(
+    tile: np.ndarray, rows: int, transposed: bool, products: np.ndarray, out: np.ndarray
+) -> None:
+    """Add the products of a tile's columns to the upper triangle. `products` is room for them."""
+    blas.square(tile, rows, transposed, products)
     for j in range(uint64(len(out))):
         for k in range(j, uint64(len(out))):
             out[j, k] += products[j, k]
 
 
 @kernel
-def _mirror(out: np.ndarray) -> None:
+def mirror(out: np.ndarray) -> None:
     for j in range(len(out)):
         for k in range(j):
             out[j, k] = out[k, j]
