@@ -203,6 +203,11 @@ class Block:
         """Z'WZ for Z = [X, 1, y - offset - shift]."""
         return self.design.gram(self.own.weights, self._response() - shift, dtype)
 
+    def squared_errors(self, intercept: np.ndarray) -> float:
+        """Their weighted sum, for the model with no coefficients."""
+        errors = self._response() - intercept
+        return float(np.einsum("i,ik,ik->", self.weights, errors, errors))
+
     def triangle(self) -> np.ndarray:
         """R in the QR factorisation of sqrt(W) [X, 1]."""
         triangle = np.empty((0, self.design.n_columns + 1))

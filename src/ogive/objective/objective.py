@@ -141,8 +141,10 @@ class Objective:
         return theta
 
     def null_value(self) -> float:
-        """The objective at the null model; it takes no pass where the targets' means decide it."""
+        """The objective at the null model; it takes no pass where the targets decide it."""
         census, theta = self.census, self.null_model()
+        if self.loss.is_squared and (block := self.source.resident):
+            return block.squared_errors(self.split(theta)[1]) / (2 * census.total_weight)
         if self.loss.is_squared or census.n_offset_blocks:
             return self.at(theta).value
         means = census.target_totals / census.total_weight

@@ -21,7 +21,7 @@ from ogive.solvers.solve import solve
 from ogive.tuning.batch import Batch
 from ogive.tuning.first_guess import first_guess, is_wordy
 from ogive.tuning.folds import Fits, Fold, as_it_stands, map_fits, tuning_threads
-from ogive.tuning.gram_folds import gram_folds
+from ogive.tuning.gram_folds import GramFold, gram_folds
 from ogive.tuning.measures import measure_of, row_losses
 from ogive.tuning.quadratic import Quadratic, model_cost
 from ogive.tuning.splits import EachRow, Split, as_slice
@@ -57,6 +57,7 @@ class CrossValidation:
         self.values = np.full((len(splits), len(alphas)), np.nan)
         self.iterations = np.ones(self.values.shape, int)
         self.failure: Report | None = None
+        self._summed_fold: GramFold | None = None
         self.bar = Progress("Cross-validating", self.values.size, "fits")
 
     def run(self, judges: Judges, by_loss: bool) -> None:
@@ -83,9 +84,13 @@ class CrossValidation:
                     map_fits(lambda job: score(*job), list(jobs), narrow)
 
     def refit(self, alpha: float, settings: Settings) -> Solution:
-        """The fit of all rows. The folds' mean model is a start for it."""
+        """The fit of all rows. It starts from the folds' sums, or from their mean model."""
         fits, objective = Fits(), self.objective.with_alpha(alpha)
-        if self.models is not None and objective.basis is None and not is_wordy(objective):
+        if (fold := self._summed_fold) and objective.has_l1:
+            whole = GramFold(objective, fold.train + fold.test, fold.test)
+            coefs = walk_sums(objective, whole.products, np.array([alpha]), settings)
+            fits.start = None if coefs is None else whole.model(coefs[0])
+        elif self.models is not None and objective.basis is None and not is_wordy(objective):
             mean = self.models[:, self.order[self.alphas == alpha][0]].mean(axis=0).T
             fits.start = mean[:-1], mean[-1]
         return fits.finish(objective, settings)
@@ -105,6 +110,7 @@ class CrossValidation:
                 coefs: Any = fold.ridge(alphas, _middle(alphas))
             elif (coefs := walk_sums(objective, fold.products, alphas, self.settings)) is None:
                 return False
+            self._summed_fold = fold if objective.census.n_rows > 5000 else None
             scale = measure_of(objective.loss)[1] / (fold.test_weight or np.nan)
             self.values[number, self.order] = -scale * fold.test_losses(coefs)
         self.bar.advance(len(splits) * len(alphas))

@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from ogive.objective.objective import Objective
+from ogive.objective.objective import Coefficients, Objective
 from ogive.tuning.folds import map_fits
 from ogive.tuning.quadratic import LADDER, diagonalise
 from ogive.tuning.splits import Split, as_slice, counted_rows
@@ -20,7 +20,7 @@ class GramFold:
 
     def __init__(self, whole: Objective, train: np.ndarray, test: np.ndarray) -> None:
         whole.require_finite(train)
-        self.whole, self.test, self.width = whole, test, whole.n_columns
+        self.whole, self.train, self.test, self.width = whole, train, test, whole.n_columns
         self.weight, self.test_weight = train[self.width, self.width], test[self.width, self.width]
         self.means = train[self.width] / self.weight * whole.intercept
         self.products = train / self.weight - np.outer(self.means, self.means)
@@ -31,6 +31,13 @@ class GramFold:
         shares, basis = diagonalise(penalty, self.products[:width, :width] + penalty)
         pull = basis.T @ self.products[:width, width + 1 :]
         return basis @ (pull / (1 - shares + alphas[:, None] / near * shares)[..., None])
+
+    def model(self, coef: np.ndarray) -> Coefficients:
+        """These coefficients with their best intercept, in the caller's units."""
+        theta, width = self.whole.null_model(), self.width
+        theta[:width] = coef
+        theta[width:] += self.means[width + 1 :] - self.means[:width] @ coef
+        return self.whole.uncentred(theta)
 
     def test_losses(self, coefs: np.ndarray) -> np.ndarray:
         """Each model's loss, summed over the held-out rows."""
