@@ -6,6 +6,7 @@ rows. A fit returns (m, p) coefficients and (m,) intercepts, and its worst step 
 
 import functools
 import os
+from unittest import mock
 
 import numpy as np
 import scipy.sparse as sp
@@ -42,9 +43,10 @@ def by_columns(X):
 
 
 def import_adelie():
-    """Loading it pins this thread to one core, which would slow everyone timed after it."""
+    """Loading it pins this thread to one core, and tells later OpenMP libraries to do the same."""
     cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    import adelie
+    with mock.patch.dict(os.environ):
+        import adelie
 
     if cores:
         os.sched_setaffinity(0, cores)
