@@ -133,7 +133,8 @@ def test_tuning_is_as_good(client):
     X, y, _ = sorted_rows(2)
     ours = ogive.LogisticRegression(alpha="auto").fit(cut(X), cut(y))
     theirs = ogive.LogisticRegression(alpha="auto").fit(X, y)
-    assert ours.alpha_ == pytest.approx(theirs.alpha_, rel=0.5)
+    losses = [-model.predict_log_proba(X)[np.arange(len(y)), y].mean() for model in (ours, theirs)]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)  # the curve is too flat to fix alpha
     assert ours.held_out_["log_loss"] == pytest.approx(theirs.held_out_["log_loss"], rel=0.01)
     assert_same(ours, ogive.LogisticRegression(alpha=ours.alpha_).fit(X, y))
 

@@ -8,7 +8,7 @@ from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from tuning_cases import LOSSES, held_loss, mean_loss, objective_of, problem, text_rows
 
-from ogive import LinearRegression
+from ogive import LinearRegression, LogisticRegression
 from ogive.core import storage
 from ogive.core.block import Block
 from ogive.core.design import Design
@@ -444,3 +444,22 @@ def test_models_fitted_together_may_have_dense_columns_and_offsets():
     for model, theta in zip(models, solve_together(models, 5e-7)[0], strict=True):
         best = solve(model, Settings("newton-cg", tol=1e-6)).report.objective
         assert model.at(theta).value == pytest.approx(best, rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_dual_method_may_start_from_a_guess(seed):
+    random = np.random.default_rng(seed)
+    X = sp.csr_array((random.random((1000, 520)) < 0.17) * random.choice([-1.0, 1], (1000, 520)))
+    y = X @ random.normal(size=520) * random.choice([0.03, 0.1]) + random.logistic(size=1000) > 0
+    tuned = LogisticRegression(alpha="auto").fit(X, y)
+    assert (tuned.held_out_["method"], tuned.solver_) == ("approximate leave-one-out", "dual")
+    plain = LogisticRegression(alpha=tuned.alpha_, solver="newton").fit(X, y)
+    assert tuned.report_.objective == pytest.approx(plain.report_.objective, rel=1e-6)
+
+
+@pytest.mark.parametrize("period", [11, 22])
+def test_rows_in_a_repeating_order_are_mixed_among_the_folds(period):
+    levels = np.tile(np.arange(period), 22_000 // period)
+    y = levels + 0.1 * np.random.default_rng(0).normal(size=len(levels))
+    model = LinearRegression("auto").fit(np.eye(period)[levels], y)
+    assert model.held_out_["rmse"] == pytest.approx(0.1, rel=0.02)

@@ -370,3 +370,10 @@ def test_text_folds_fitted_side_by_side_are_at_their_optimum(case):
         coef = model[: X.shape[1]]
         u = X @ coef + intercept * model[-1]
         assert weights @ (np.logaddexp(0, u) - y * u) + coef @ coef / (2 * C) < best * (1 + 1e-6)
+
+
+@pytest.mark.parametrize(("ratios", "name"), [([1.0], "l1"), (np.array([0.2, 0.5]), "elasticnet")])
+def test_the_penalty_is_named_for_a_grid_of_ratios(ratios, name):
+    X = np.random.default_rng(0).normal(size=(50, 3))
+    model = LinearRegressionCV(l1_ratio=ratios)
+    assert model.penalty == model.fit(X, X[:, 0] + np.sin(X[:, 1])).penalty == name

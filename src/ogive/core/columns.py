@@ -80,7 +80,7 @@ def _sparse_columns(design: Design, columns: np.ndarray) -> SparseRows:
 
 
 def correlations(design: Design, residuals: np.ndarray) -> np.ndarray:
-    """[X, 1]'residuals, to tell which columns matter."""
+    """[X, 1]'residuals, on all threads."""
     width = residuals.shape[1]
     slices = row_slices(design.n_rows, design.work(width), 4 * design.n_columns * width)
     return reduce_ordered(

@@ -38,7 +38,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, LinearModel):
     @property
     def penalty(self) -> str:
         """scikit-learn's SelectFromModel asks, and keeps every nonzero coefficient of a lasso."""
-        return "l1" if self.l1_ratio == 1 else "elasticnet" if self.l1_ratio else "l2"
+        ratios = np.asarray(vars(self).get("l1_ratio_", self.l1_ratio))
+        return "l1" if (ratios == 1).all() else "elasticnet" if ratios.any() else "l2"
 
     def _shaped_like(self, y: Any) -> Self:
         if len(self.coef_) == 1 and (y if is_dask(y) else np.asarray(on_host(y))).ndim == 1:

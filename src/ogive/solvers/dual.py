@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ogive.core.block import Block
+from ogive.core.columns import correlations
 from ogive.core.design import Design
 from ogive.core.parallel import map_ordered, row_slices
 from ogive.kernels import dual as kernels
@@ -96,18 +97,17 @@ class DualDescent:
         return self.theta
 
     def resume(self, duals: Duals, theta: np.ndarray | None) -> None:
-        """Keep the coefficients of a fit with another penalty or fewer rows, which are `theta`.
+        """Go on from a fit with another penalty, fewer rows or other columns.
 
-        With no `theta` the columns have changed, and the rows keep their shares in the model.
+        The gap is a bound only if the sparse coefficients are -X'shares, so they are formed anew.
         """
         if duals.shares is None:
             return
         state, design = self.state, self.block.design
         state.scores[:], state.residuals[:] = duals.scores, duals.shares / self.step
-        if theta is None:
-            self.coef[:] = -design.transposed(duals.shares)[design.n_dense : -1]
-        else:
-            self.theta[:] = theta
+        if theta is not None:
+            self.theta[self.border_rows] = theta[self.border_rows]
+        self.coef[:] = -correlations(design, duals.shares)[design.n_dense : -1]
         state.coef[:, : self.coef.shape[1]] = self.coef
         state.border_coef[:] = self.anchor = self.theta[self.border_rows]
         self.slack = -self.rows.border.T @ state.residuals - self.border_penalty * self.anchor

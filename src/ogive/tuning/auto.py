@@ -54,7 +54,7 @@ def tune(
         plain = recipes[0](None) if is_stratified and not candidates else None
         choice, fits = 0, Fits()
         if plain and gram_folds.suits(plain, n_rows):
-            findings = [gram_folds.search(plain)]
+            findings = [gram_folds.search(plain, settings.seed)]
         elif plain and leave_one_out.suits(plain, n_rows):
             findings = [leave_one_out.search(plain, n_rows, fits, rough, bar)]
         else:

@@ -11,7 +11,7 @@ import numpy as np
 from ogive.objective.objective import Coefficients, Objective
 from ogive.tuning.folds import map_fits
 from ogive.tuning.quadratic import LADDER, diagonalise
-from ogive.tuning.splits import Split, as_slice, counted_rows
+from ogive.tuning.splits import Split, as_slice, counted_rows, dealt
 from ogive.tuning.trials import PARTS, Findings, Jury, Trial, Trials
 
 
@@ -72,12 +72,12 @@ def suits(objective: Objective, n_rows: int) -> bool:
     return bool(is_ridge and is_tall and objective.source.resident)
 
 
-def search(objective: Objective) -> Findings:
+def search(objective: Objective, seed: int) -> Findings:
     """Cross-validate every ridge penalty over the jury's parts."""
     block, total = objective.source.resident, objective.census.total_weight
     assert block
     rows, alphas = counted_rows(block), objective.alpha * LADDER
-    parts = _sums(objective, [rows[first::PARTS] for first in range(PARTS)])
+    parts = _sums(objective, dealt(rows, PARTS, seed))
     losses = np.transpose([
         fold.test_losses(fold.ridge(alphas * total / fold.weight, objective.alpha)) / total
         for fold in _each_against_the_rest(objective, parts)

@@ -57,6 +57,14 @@ def thinned(every: int, seed: int, block: Block) -> Block:
     return block.take(rows[places[places < len(rows)]])
 
 
+def dealt(rows: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
+    """Equal parts. Each run of `count` rows is dealt from a random one on, to be blind to cycles."""
+    starts = np.arange(0, len(rows), count)
+    turns = np.random.default_rng(seed).integers(count, size=len(starts))
+    places = (starts + (turns + part) % count for part in range(count))
+    return [rows[own[own < len(rows)]] for own in places]
+
+
 def stratified_folds(loss: Loss, count: int, seed: int, block: Block) -> np.ndarray:
     """Each row's fold, or -1 for a deleted row. Every class is dealt evenly among the folds."""
     rows = counted_rows(block)
