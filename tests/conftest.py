@@ -1,4 +1,5 @@
 import gc
+import os
 from pathlib import Path
 
 import pytest
@@ -18,7 +19,7 @@ def thawed():
 @pytest.fixture(scope="session")
 def data():
     """The folder of public data sets. Tests that need it are skipped without it."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("OGIVE_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
-        pytest.skip("the public data sets are not beside the checkout")
+        pytest.skip("the public data sets are not in OGIVE_DATA")
     return folder

@@ -1,6 +1,7 @@
 """The fused kernel: on a GPU if there is one, else in Triton's interpreter."""
 
 import os
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from device_cases import assert_same, problem, torch
 from scipy.special import expit
 
 import ogive
-from ogive.core.device.backends import TorchDevice
+from ogive.core.device.backends import TorchDevice, can_fuse
 from ogive.kernels import losses
 
 PLACE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -54,3 +55,10 @@ def test_a_fused_fit_is_the_hosts(loss, solver, monkeypatch):
     )
     assert asked
     assert_same(ours, host)
+
+
+@pytest.mark.parametrize("fault", [None, RuntimeError("Failed to find C compiler")])
+def test_a_kernel_that_cannot_be_built_is_not_used(fault, monkeypatch):
+    if fault:
+        monkeypatch.setattr(fused, "vector_pass", mock.Mock(side_effect=fault))
+    assert can_fuse.__wrapped__(torch.empty(0, device=PLACE).device) == (fault is None)

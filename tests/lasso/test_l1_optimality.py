@@ -107,7 +107,8 @@ def test_walking_columns_reaches_the_same_optimum(loss, kind, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(screening.Screen, "_pays_to_sweep", lambda screen, *_: screen.may_sweep)
         patch.setattr(screening, "suits_walk", lambda *_: False)
-        path = list(follow(objective, iter(alphas)))
+        patch.setattr("ogive.solvers.path.walk", lambda *_: [])
+        path = list(follow(objective, alphas))
     assert_near_optimum(loss, X, Y, objective, alphas, path)
 
 
@@ -121,7 +122,8 @@ def test_sums_over_blocks_are_enough(loss, kind, most_units, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(proximal_newton, "MAX_UNITS", most_units)
         patch.setattr(working_set, "MAX_UNITS", most_units)
-        path = list(follow(objective, iter(alphas)))
+        patch.setattr("ogive.solvers.path.walk", lambda *_: [])
+        path = list(follow(objective, alphas))
     assert_near_optimum(loss, X, Y, objective_of(loss, X, Y, l1_ratio=1.0), alphas, path)
 
 
@@ -150,12 +152,15 @@ def test_factors_weights_and_offsets(loss, kind, intercept):
 
 @pytest.mark.parametrize("shape", [(300, 12), (6000, 110)])
 @pytest.mark.parametrize("loss", LOSSES)
-def test_scales_make_the_fit_free_of_units(loss, shape):
+def test_factors_can_make_a_lasso_free_of_units(loss, shape):
     X, Y = problem(loss, "plain", shape)
     units = 10.0 ** np.random.default_rng(0).uniform(-8, 8, X.shape[1])
-    plain = solve(objective_of(loss, X, Y, alpha=0.01, l1_ratio=0.7))
-    raw = solve(objective_of(loss, (X + 1e4) * units, Y, alpha=0.01, l1_ratio=0.7, scales=units))
-    np.testing.assert_allclose(raw.coef * units[:, None], plain.coef, atol=1e-4)
+    plain = solve(objective_of(loss, X, Y, alpha=0.01, l1_ratio=1))
+    raw = solve(objective_of(loss, (X + 1e4) * units, Y, alpha=0.01, l1_ratio=1, factors=units))
+    errors = raw.coef * units[:, None] - plain.coef
+    if loss == "softmax":  # with an even number of classes, only their differences are unique
+        errors -= errors.mean(axis=1, keepdims=True)
+    assert np.abs(errors).max() < 1e-4
     assert raw.report.objective == pytest.approx(plain.report.objective, rel=1e-7)
 
 

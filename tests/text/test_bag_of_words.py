@@ -1,5 +1,4 @@
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -70,10 +69,8 @@ def test_weightings_match_scikit_learn(ours, theirs):
     assert_matches(BagOfWords(**ours), TfidfVectorizer(**SAME_WORDS, **theirs), test=test)
 
 
-def test_real_messages_match_scikit_learn():
-    path = Path(__file__).resolve().parents[3] / "shared/data/text/sms.tsv"
-    if not path.exists():
-        pytest.skip("the public data is absent")
+def test_real_messages_match_scikit_learn(data):
+    path = data / "text/sms.tsv"
     texts = [line for line in path.read_text("utf-8").split("\n") if line.isascii()]
     peer = TfidfVectorizer(token_pattern=r"\w+(?:'\w+)*|[!-/:-@\[-`{-~]", ngram_range=(1, 2))
     assert_matches(BagOfWords(weighting="tfidf", punctuation=True), peer, texts[::2], texts[1::2])

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from sklearn import metrics
 from sklearn.linear_model import Ridge, RidgeCV
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.model_selection import cross_val_predict
 from tuning_cases import LOSSES, held_loss, mean_loss, objective_of, problem, text_rows
 
 from ogive import LinearRegression, LogisticRegression
@@ -26,6 +26,7 @@ from ogive.tuning.auto import tune
 from ogive.tuning.folds import Fold
 from ogive.tuning.measures import row_losses
 from ogive.tuning.quadratic import Quadratic
+from ogive.tuning.splits import dealt
 from ogive.tuning.trials import Jury
 
 
@@ -381,7 +382,8 @@ def test_tall_ridge_scores_its_folds_as_refits_do(intercept):
     model = LinearRegression(alpha="auto", fit_intercept=intercept).fit(X, y, weights)
     assert model.held_out_["method"] == "11-fold cross-validation"
     X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
-    folds = PredefinedSplit(np.arange(len(y)) % 11)
+    rows = np.arange(len(y))
+    folds = [(np.setdiff1d(rows, test), test) for test in dealt(rows, 11, 0)]
     for alpha, value in zip(model.curve_.alphas[:3], model.curve_.values, strict=False):
         peer = Ridge(alpha * weights.sum(), fit_intercept=intercept)
         predicted = cross_val_predict(peer, X, y, cv=folds, params={"sample_weight": weights})

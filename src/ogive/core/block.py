@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ogive.core.columns import select
 from ogive.core.design import Design
 from ogive.core.loss import Loss, probabilities
 from ogive.core.targets import target_totals
@@ -79,7 +80,7 @@ class Block:
         return self.with_design(self.design.on_host()) if self.design.device else self
 
     def select(self, columns: np.ndarray) -> "Block":
-        return self.with_design(self.design.select(columns))
+        return self.with_design(select(self.design, columns))
 
     def centred(self, centre: np.ndarray) -> "Block":
         return self.with_design(self.design.centred(centre))

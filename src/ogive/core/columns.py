@@ -1,6 +1,6 @@
 """A design by columns: a few of them as a design of their own, or laid out one by one."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def select(design: Design, columns: np.ndarray) -> Design:
     if len(columns) == design.n_columns:
         return design
     if design.device:
-        return design.select(columns)
+        return cast(Any, design).select(columns)
     split = int(columns.searchsorted(design.n_dense))
     dense = _dense_columns(design, columns[:split]) if split < design.n_dense else design.dense
     rows = None

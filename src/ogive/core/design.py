@@ -81,17 +81,6 @@ class Design:
         )
         return Design(storage.dense_matrix(self.dense[rows]), sparse, self.centre)
 
-    def select(self, columns: np.ndarray) -> "Design":
-        """A copy of some columns, given in rising order."""
-        dense, rest = columns[columns < self.n_dense], columns[columns >= self.n_dense]
-        sparse = None
-        if self.sparse and len(rest):
-            sparse = storage.from_scipy(storage.to_scipy(self.sparse)[:, rest - self.n_dense])
-            if not self.sparse.values.size:
-                sparse = sparse._replace(values=self.sparse.values)
-        matrix = self.dense if len(dense) == self.n_dense else self.dense[:, dense]
-        return Design(storage.dense_matrix(matrix), sparse, self.centre[dense])
-
     def centred(self, centre: np.ndarray) -> "Design":
         return Design(self.dense, self.sparse, centre)
 

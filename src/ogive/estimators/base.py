@@ -58,6 +58,10 @@ class LinearModel(BaseEstimator):
     coef_: np.ndarray
     intercept_: Any
 
+    def _remember(self, arguments: dict[str, Any]) -> None:
+        """scikit-learn wants each argument in the signature, and under its own name, untouched."""
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True

@@ -46,10 +46,6 @@ class _CrossValidated(LinearModel):
     l1_ratio_: Any
     callback = None
 
-    def _remember(self, arguments: dict[str, Any]) -> None:
-        """scikit-learn wants each argument in the signature, and under its own name, untouched."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-
     def _splits(self, X: Any, y: Any, groups: Any, block: Block) -> Sequence[Split]:
         if type(self.cv) is LeaveOneOut and block.design.n_rows > 1:
             return EachRow(block.design.n_rows)

@@ -86,20 +86,7 @@ class LinearRegression(Regressor, IncrementalRegression):
         copy_X: bool = True,
         positive: bool = False,
     ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.penalty_factors = penalty_factors
-        self.fit_intercept = fit_intercept
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.device = device
-        self.callback = callback
-        self.copy_X = copy_X
-        self.positive = positive
+        self._remember(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """y is a vector, or has one column for each target."""

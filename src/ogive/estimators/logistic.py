@@ -106,6 +106,9 @@ class LogisticRegression(Classifier, IncrementalClassification):
     docs/estimators.md describes every argument and attribute.
     """
 
+    C: float | None
+    alpha: float | str | None
+
     def __init__(
         self,
         *,
@@ -127,23 +130,7 @@ class LogisticRegression(Classifier, IncrementalClassification):
         intercept_scaling: float = 1,
         verbose: int = 0,
     ) -> None:
-        self.C = C
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.penalty_factors = penalty_factors
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.device = device
-        self.callback = callback
-        self.dual = dual
-        self.intercept_scaling = intercept_scaling
-        self.verbose = verbose
+        self._remember(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """y holds labels, probabilities of class 1, or a distribution in each row."""

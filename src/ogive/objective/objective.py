@@ -35,9 +35,8 @@ class Objective:
     """A function of `theta`: one row for each column, then one for the intercept if it is fitted.
 
     With an intercept, dense columns are centred, so theta's intercept is not the caller's:
-    `coefficients` and `parameters` convert. The penalty sees each coefficient times its column's
-    entry in `scales`, so standard deviations there penalise standardised columns. A `Point` has
-    the whole value, and the gradient of all but the L1 term.
+    `coefficients` and `parameters` convert. A `Point` has the whole value, and the gradient of
+    all but the L1 term.
     """
 
     def __init__(
@@ -48,7 +47,6 @@ class Objective:
         *,
         l1_ratio: float = 0.0,
         factors: np.ndarray | None = None,
-        scales: np.ndarray | None = None,
         intercept: bool = True,
         basis: Basis | None = None,
     ) -> None:
@@ -70,18 +68,15 @@ class Objective:
             self.source = source.derive(methodcaller("centred", self.centre))
         self.factors = np.zeros((self.shape[0], 1))
         self.factors[: self.n_columns, 0] = 1 if factors is None else factors
-        self.l1_ratio, self.l1_factors = l1_ratio, self.factors
-        if scales is not None:
-            scales = np.r_[scales, np.zeros(int(intercept))][:, None]
-            self.l1_factors, self.factors = self.factors * scales, self.factors * scales**2
+        self.l1_ratio = l1_ratio
         self._set_alpha(alpha)
 
     def _set_alpha(self, alpha: float) -> None:
         self.alpha = alpha
         self.penalty = alpha * (1 - self.l1_ratio) * self.factors
-        self.has_l1 = bool(alpha * self.l1_ratio and self.l1_factors.any())
+        self.has_l1 = bool(alpha * self.l1_ratio and self.factors.any())
         # A coefficient stays at 0 until its gradient passes its threshold.
-        self.thresholds = alpha * self.l1_ratio * self.l1_factors if self.has_l1 else np.zeros(1)
+        self.thresholds = alpha * self.l1_ratio * self.factors if self.has_l1 else np.zeros(1)
         strengths = self.thresholds if self.has_l1 else self.penalty
         self.fully_penalised = bool(np.count_nonzero(strengths) == self.n_columns)
 

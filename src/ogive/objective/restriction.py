@@ -27,7 +27,7 @@ def restricted(objective: Objective, rows: np.ndarray) -> Objective:
     narrow.size = len(rows) * objective.shape[1]
     narrow.census = objective.census._replace(n_stored=design.n_stored)
     narrow.centre = design.centre
-    narrow.factors, narrow.l1_factors = objective.factors[rows], objective.l1_factors[rows]
+    narrow.factors = objective.factors[rows]
     return narrow.with_alpha(0.0)
 
 
@@ -51,7 +51,7 @@ def repriced(objective: Objective, point: Point, change: float) -> Point:
     """The point at an alpha that is higher by `change`. It takes no pass."""
     theta, share = point.theta, objective.l1_ratio
     shrinkage = change * (1 - share) * objective.factors * theta
-    kinks = change * share * np.vdot(objective.l1_factors, np.abs(theta).sum(axis=1))
+    kinks = change * share * np.vdot(objective.factors, np.abs(theta).sum(axis=1))
     value = point.value + kinks + 0.5 * np.vdot(shrinkage, theta)
     return Point(theta, float(value), point.gradient + shrinkage)
 

@@ -1,6 +1,6 @@
 """Solutions along a sequence of penalties, each started from those before it."""
 
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
 
@@ -36,30 +36,22 @@ def default_alphas(
 
 
 def follow(
-    objective: Objective,
-    alphas: Iterable[float],
-    settings: Settings | None = None,
-    start: Coefficients | None = None,
+    objective: Objective, alphas: Iterable[float], settings: Settings | None = None
 ) -> Iterator[Solution]:
     """Solve at each alpha in turn, on demand. Falling alphas are the fastest order."""
-    settings = settings or Settings()
-    # Only a list can be read ahead: an iterator's next alpha may depend on the last solution.
-    runs = [list(alphas)] if isinstance(alphas, Sized) else ([alpha] for alpha in alphas)
-    screen = None
-    for run in runs:
-        for has_l1, group in groupby(run, lambda alpha: bool(alpha and objective.l1_ratio)):
-            steps = [float(alpha) for alpha in group]
-            is_screened = has_l1 and settings.solver == "auto" and objective.l1_factors.any()
-            solutions = walk(objective, steps, settings, start) if is_screened else []
-            while steps:
-                if not is_screened:
-                    solutions = [solve(objective.with_alpha(steps[0]), settings, start)]
-                elif not solutions:
-                    count = len(steps) if isinstance(alphas, Sized) else 20
-                    screen = screen or _first_screen(objective.with_alpha(steps[0]), start, count)
-                    solutions = _screened(screen, steps, settings)
-                yield from solutions
-                start, steps, solutions = solutions[-1][:2], steps[len(solutions) :], []
+    settings, screen, start = settings or Settings(), None, None
+    for has_l1, group in groupby(alphas, lambda alpha: bool(alpha and objective.l1_ratio)):
+        steps = [float(alpha) for alpha in group]
+        is_screened = has_l1 and settings.solver == "auto" and objective.factors.any()
+        solutions = walk(objective, steps, settings, start) if is_screened else []
+        while steps:
+            if not is_screened:
+                solutions = [solve(objective.with_alpha(steps[0]), settings, start)]
+            elif not solutions:
+                screen = screen or _first_screen(objective.with_alpha(steps[0]), start, len(steps))
+                solutions = _screened(screen, steps, settings)
+            yield from solutions
+            start, steps, solutions = solutions[-1][:2], steps[len(solutions) :], []
 
 
 def _first_screen(objective: Objective, start: Coefficients | None, steps: int) -> Screen:
@@ -82,7 +74,7 @@ def _screened(screen: Screen, alphas: list[float], settings: Settings) -> list[S
 
 def _entry_threshold(objective: Objective) -> float:
     """The largest gradient, over its factor, at the best model without the penalised columns."""
-    factors = objective.l1_factors[: objective.n_columns]
+    factors = objective.factors[: objective.n_columns]
     free, theta = np.flatnonzero(factors == 0), objective.null_model()
     margin = 1.0
     if len(free) or (objective.intercept and objective.census.n_offset_blocks):

@@ -58,7 +58,7 @@ def thinned(every: int, seed: int, block: Block) -> Block:
 
 
 def dealt(rows: np.ndarray, count: int, seed: int) -> list[np.ndarray]:
-    """Equal parts. Each run of `count` rows is dealt from a random one on, to be blind to cycles."""
+    """Equal parts, blind to cycles: each run of `count` rows is dealt from a random start."""
     starts = np.arange(0, len(rows), count)
     turns = np.random.default_rng(seed).integers(count, size=len(starts))
     places = (starts + (turns + part) % count for part in range(count))

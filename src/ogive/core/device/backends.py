@@ -4,15 +4,15 @@ import re
 import warnings
 from abc import ABC, abstractmethod
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from ogive.core.memory import available_bytes
 from ogive.errors import InputError
+from ogive.kernels.losses import LOGISTIC
 
 _FUSED_WIDTH = 4096  # columns; a longer row does not fit the registers
 _NO_FLOAT64 = "device 'mps' has no float64, which ogive sums in: move the data to the CPU"
@@ -88,7 +88,7 @@ class TorchDevice(Device):
 
     def fuses(self, dense: Any) -> bool:
         suits = dense.is_cuda and dense.numel() >= 2**24 and dense.shape[1] <= _FUSED_WIDTH
-        return bool(suits and find_spec("triton"))  # PyTorch for Windows lacks it
+        return bool(suits and can_fuse(self.place))
 
     def vector_pass(self, *arguments: Any) -> Any:
         from ogive.core.device import fused
@@ -121,6 +121,19 @@ class TorchDevice(Device):
             return self.torch.sparse_csr_tensor(
                 *parts, shape, device=self.place, check_invariants=False
             )
+
+
+@cache
+def can_fuse(place: Any) -> bool:
+    """Triton needs a C compiler, and is absent on Windows. A small pass shows whether it works."""
+    device = TorchDevice(place)
+    rows, theta = (device.put(np.sin(np.arange(n * 96.0)).reshape(-1, n)) for n in (95, 1))
+    y, ones = (rows[:, :1] > 0).double(), device.zeros(len(rows)) + 1
+    expected = rows.T @ ((rows @ theta[:-1] + theta[-1]).sigmoid() - y)
+    with suppress(Exception):  # Triton's failures have no common class
+        found = device.vector_pass(rows, device.zeros(95), theta, None, LOGISTIC, y, ones)
+        return bool(found[:95].allclose(expected, rtol=1e-9))
+    return False
 
 
 class CuPyDevice(Device):

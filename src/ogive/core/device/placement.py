@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ogive.core import storage
+from ogive.core.columns import select
 from ogive.core.design import Design
 from ogive.core.device import device_of
 from ogive.core.device.backends import Device, named_device
@@ -111,7 +112,7 @@ class Streamed(DeviceDesign):
         return Streamed(self.device, self._host.take(rows))
 
     def select(self, columns: np.ndarray) -> "Streamed":
-        return Streamed(self.device, self._host.select(columns))
+        return Streamed(self.device, select(self._host, columns))
 
     def centred(self, centre: np.ndarray) -> "Streamed":
         return Streamed(self.device, self._host.centred(centre))

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 
 from ogive.core import storage
 from ogive.core.block import Block
+from ogive.core.columns import select
 from ogive.core.design import Design
 from ogive.errors import InputError
 from ogive.inference.estimation.estimate import Estimate
@@ -117,7 +118,7 @@ def _cluster_scores(estimate: Estimate, n_clusters: int, block: Block) -> Any:
     errors = estimate.residuals(block)[0] * block.weights[:, None]
     dense, sparse = block.design, None
     if dense.n_columns > dense.n_dense:
-        dense, sparse = dense.select(np.arange(dense.n_dense)), dense.on_host().sparse
+        dense, sparse = select(dense, np.arange(dense.n_dense)), dense.on_host().sparse
     return tuple(
         (_dense_sums(dense, members, error), _sparse_sums(sparse, members, error))
         for error in errors.T

@@ -34,7 +34,7 @@ def suits_walk(objective: Objective, settings: Settings, steps: int) -> bool:
         return False
     if isinstance(objective.source, NormalEquations):
         return width <= _MOST_UNITS
-    is_free = not (objective.loss.is_squared or objective.l1_factors[: objective.n_columns].all())
+    is_free = not (objective.loss.is_squared or objective.factors[: objective.n_columns].all())
     is_small = width * objective.census.n_rows <= (1.2e6 if steps > 1 else 2e5)
     is_dense = objective.n_columns - objective.n_dense <= FEW
     return bool(objective.source.resident and is_small and is_dense and not is_free)
@@ -184,7 +184,7 @@ def _call(
     )  # fmt: skip
     units = kernels.Units(
         np.arange(width), theta, np.empty(width),
-        ratio * objective.l1_factors[:width, 0], (1 - ratio) * objective.factors[:width, 0],
+        ratio * objective.factors[:width, 0], (1 - ratio) * objective.factors[:width, 0],
     )  # fmt: skip
     thetas, facts = np.zeros((len(alphas), width)), np.empty((len(alphas), 3))
     lines = np.empty((len(alphas), min(most_steps + 1, _MOST_STEPS), 2))

@@ -52,7 +52,7 @@ class CoordinatePath:
             objective.loss.code, objective.intercept,
             block.weights / objective.census.total_weight, np.array(targets, float, order="C"),
         )  # fmt: skip
-        self.l1 = objective.l1_ratio * objective.l1_factors[:, 0]
+        self.l1 = objective.l1_ratio * objective.factors[:, 0]
         self.l2 = (1 - objective.l1_ratio) * objective.factors[:, 0]
         # A free column may be separating the classes, which takes the shared loop to tell.
         is_safe = objective.loss.is_squared or self.l1[: objective.n_columns].all()

@@ -50,7 +50,7 @@ class Screen:
         self.passes, self.rows = objective.passes, np.empty(0, np.intp)
         self.point = repriced(objective, point, -objective.alpha)
         # A column's *entry* is its gradient times its scale: the alpha at which it would move.
-        factors = objective.l1_factors[:, 0] * objective.l1_ratio
+        factors = objective.factors[:, 0] * objective.l1_ratio
         self.scales = 1 / np.where(factors, factors, np.inf)
         self.next_entry, self.checked_alpha, self.drift = np.inf, objective.alpha, 0.0
         each = objective.size + objective.census.n_rows * objective.shape[1]
