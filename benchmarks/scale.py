@@ -234,6 +234,6 @@ def on_two_workers():
         ours = ogive.LogisticRegression(C=C)
         assert excess(ours.fit(rows, labels)) <= GAP
         seconds = best_time(lambda: ours.fit(rows, labels), 2)
-        peers = race({f"dask-ml {name}": peer(name) for name in ("newton", "lbfgs")}, excess)
+        peers = race({"dask-ml newton": peer("newton")}, excess)  # its lbfgs fails on SciPy 1.18
     floor = passes_floor(X, ours.report_.passes)
     return Result("logistic on 2 workers (2M x 40, rows loaded)", 5, seconds, peers, floor)
