@@ -20,11 +20,24 @@ class Newton:
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
+        self._inverse: Inverse | None = None
+        self._gap = np.inf
 
     def propose(self, point: Point, enough: float) -> Proposal:
-        inverse = preconditioners.hessian(Curvature(self.objective, point.theta))
-        assert inverse
-        direction = inverse(-point.gradient)
+        if self._gap < 1e-4 * point.value:
+            # After a short step that did all it promised, the last Hessian can confirm the end.
+            proposal = self._proposal(point)
+            if proposal.gap < min(enough / 2, 1e-4 * self._gap):
+                self._gap = np.inf
+                return proposal
+        self._inverse = preconditioners.hessian(Curvature(self.objective, point.theta))
+        proposal = self._proposal(point)
+        self._gap = proposal.gap
+        return proposal
+
+    def _proposal(self, point: Point) -> Proposal:
+        assert self._inverse
+        direction = self._inverse(-point.gradient)
         # The quadratic model promises half of this.
         return Proposal(direction, -float(np.vdot(point.gradient, direction)))
 
