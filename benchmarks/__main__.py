@@ -10,7 +10,7 @@ from benchmarks.harness import ROWS, Result
 
 
 def duration(seconds):
-    if seconds is None:
+    if seconds is None or seconds < 1e-7:
         return ""
     scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
     return f"{float(f'{seconds * scale:.3g}'):g} {unit}"
@@ -19,7 +19,8 @@ def duration(seconds):
 def line(name, result):
     peer = min(result.peers, key=result.peers.get)
     ratio = result.peers[peer] / result.ours
-    target = f"{result.target:g}x" + (", missed" if ratio < result.target else "")
+    target = f"{result.target:g}x" if result.target else ""
+    target += ", missed" if ratio < result.target else ""
     cells = [name, result.work, duration(result.ours), duration(result.floor), peer]
     cells += [duration(result.peers[peer]), f"**{ratio:.1f}x**", target, result.note]
     return f"| {' | '.join(cells)} |"

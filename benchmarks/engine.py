@@ -90,7 +90,7 @@ def sparse():
     peers = dict.fromkeys(["newton-cg", "lbfgs", "sag"])
     yield logistic("logistic, IMDB bigrams, C=10", 8, X, y, peers, C=10)
     dual = {"LIBLINEAR dual": scikit(X, y, "liblinear", dual=True, C=10, fit_intercept=False)}
-    yield logistic("the same with no intercept", 2, X, y, dual, C=10, fit_intercept=False)
+    yield logistic("logistic, IMDB bigrams, no intercept", 2, X, y, dual, C=10, fit_intercept=False)
 
 
 @row("softmax-sparse")
