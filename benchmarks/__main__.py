@@ -1,8 +1,10 @@
 """Run the rows whose names start with any argument, or all of them, and print a table."""
 
 import importlib
+import os
 import pkgutil
 import sys
+from unittest import mock
 
 import benchmarks
 from benchmarks.data import Missing
@@ -37,9 +39,10 @@ def main(prefixes):
     print("| --- " * 9 + "|")
     for name in names:
         try:
-            results = ROWS[name]()
-            for result in [results] if isinstance(results, Result) else results:
-                print(line(name, result), flush=True)
+            with mock.patch.dict(os.environ):  # Dask and adelie leave thread limits there
+                results = ROWS[name]()
+                for result in [results] if isinstance(results, Result) else results:
+                    print(line(name, result), flush=True)
         except (Missing, ModuleNotFoundError) as reason:
             print(f"{name} was skipped: {reason}", file=sys.stderr)
 

@@ -1,4 +1,4 @@
-"""Embeddings in float32 on a GPU. Without one, small shapes run on PyTorch's CPU build."""
+"""Embeddings in float32 on a GPU. Without one, small shapes run through PyTorch on the CPU."""
 
 import json
 import math
@@ -141,7 +141,7 @@ def compare(name):
     for peer, fit in fits.items():  # in float32 a peer may never get there, so each is let finish
         peers[peer] = time_to_answer(waited(lambda tol, p=peer, f=fit: (p, f(tol))), excess, 120)
     reading = best_time(waited(X.sum), 0.5)
-    where = torch.cuda.get_device_name() if on_gpu else "PyTorch's CPU build, not a GPU"
+    where = torch.cuda.get_device_name() if on_gpu else "PyTorch on the CPU, not a GPU"
     notes = [where, f"{ours.report_.passes:.0f} passes"]
     if classes == 2:
         share = reading / best_time(waited(one_pass(X, y)))

@@ -123,3 +123,13 @@ def test_cached_kernels_load_without_numbas_array_library():
     )
     runs = [subprocess.check_output([sys.executable, "-c", code], text=True) for _ in range(2)]
     assert runs[1] == "False\n"
+
+
+def test_a_thread_limit_is_read_once():
+    """A Dask cluster sets the variable to 1 in the process that starts it."""
+    script = (
+        "import os; from ogive.core.parallel import thread_count; "
+        "os.environ['OMP_NUM_THREADS'] = '1'; print(thread_count())"
+    )
+    environment = os.environ | {"OMP_NUM_THREADS": "3"}
+    assert int(subprocess.check_output([sys.executable, "-c", script], env=environment)) == 3

@@ -14,6 +14,8 @@ from ogive.errors import InputError
 
 MAX_THREADS = 32  # passes are bound by memory bandwidth well before this
 
+# Read once, as OpenMP does: starting a Dask cluster sets it to 1 in this process too.
+_ASKED = os.environ.get("OMP_NUM_THREADS", "")
 _limit: ContextVar[int | None] = ContextVar("thread limit", default=None)
 
 
@@ -71,8 +73,7 @@ def thread_count() -> int:
     if limit := _limit.get():
         return limit
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    return min(int(asked) if asked.isdigit() and int(asked) else cores or 1, MAX_THREADS)
+    return min(int(_ASKED) if _ASKED.isdigit() and int(_ASKED) else cores or 1, MAX_THREADS)
 
 
 @contextmanager
