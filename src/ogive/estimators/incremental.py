@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 
 from ogive.core.block import Block
-from ogive.core.columns import select
 from ogive.core.design import Design
 from ogive.core.device import on_host
 from ogive.core.loss import Loss
@@ -43,7 +42,7 @@ class _Incremental(LinearModel):
             columns = touched_columns(block.design, settings, stream)
         if columns is not None:
             block.check_finite()  # while its columns have the caller's numbers
-            block = block.with_design(select(block.design, columns))
+            block = block.select(columns)
         with threads(self.n_jobs):
             objective = self._objective(block, loss, alpha, learned)
             solution, self._stream = learn(objective, settings, start, stream, columns)

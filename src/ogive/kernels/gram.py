@@ -8,7 +8,7 @@ from numba.core.codegen import get_host_cpu_features
 from ogive.kernels import blas
 from ogive.kernels.dense import DenseRows
 from ogive.kernels.intrinsics import prefetch
-from ogive.kernels.jit import kernel, summing_helper, uint64
+from ogive.kernels.jit import aligned_zeros, kernel, summing_helper, uint64
 
 # Up to this many columns `add_block` beats BLAS. Its 16 sums need the 32 registers of AVX-512.
 _NARROW = 224 if "+avx512f" in get_host_cpu_features() else 16
@@ -37,9 +37,7 @@ def new_tile(width: int, n_rows: int, dtype: np.dtype) -> np.ndarray:
     line = 64 // dtype.itemsize
     # An odd number of lines, or all columns would compete for the same few cache sets.
     height, length = -(-width // 4) * 4, line * (-(-n_rows // line) | 1)
-    room = np.zeros(height * length + line, dtype)
-    first = -room.ctypes.data % 64 // dtype.itemsize
-    return room[first : first + height * length].reshape(height, length)
+    return aligned_zeros(height, length, dtype)
 
 
 @kernel

@@ -95,3 +95,10 @@ def frozen(array: Any, dtype: Any = None) -> np.ndarray:
     view = np.ascontiguousarray(array, dtype).view()
     view.setflags(write=False)
     return view
+
+
+def aligned_zeros(n_rows: int, width: int, dtype: Any = np.float64) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector or short row lies across two."""
+    room = np.zeros(n_rows * width + 64 // np.dtype(dtype).itemsize, dtype)
+    first = -room.ctypes.data % 64 // room.itemsize
+    return room[first : first + n_rows * width].reshape(n_rows, width)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ogive.core.block import Block
-from ogive.core.columns import select
 from ogive.core.loss import Loss
 from ogive.kernels.columns import residuals_in_place
 from ogive.objective.objective import Objective, Point
@@ -20,8 +19,8 @@ def restricted(objective: Objective, rows: np.ndarray) -> Objective:
     block, narrow = objective.source.resident, objective.with_alpha(0.0)
     assert block
     columns = rows[: len(rows) - objective.intercept]
-    design = select(block.design, columns)
-    narrow.source = MemorySource(block.with_design(design))
+    block = block.select(columns)
+    narrow.source, design = MemorySource(block), block.design
     narrow.n_columns, narrow.n_dense = design.n_columns, design.n_dense
     narrow.shape = (len(rows), objective.shape[1])
     narrow.size = len(rows) * objective.shape[1]
@@ -33,7 +32,7 @@ def restricted(objective: Objective, rows: np.ndarray) -> Objective:
 
 def unpenalised(objective: Objective, columns: np.ndarray) -> Objective:
     """The loss alone, on these columns."""
-    source = objective.whole.derive(lambda block: block.with_design(select(block.design, columns)))
+    source = objective.whole.derive(lambda block: block.select(columns))
     return Objective(source, objective.loss, intercept=objective.intercept)
 
 

@@ -92,9 +92,14 @@ def _spread(design: Design, shares: np.ndarray, places: np.ndarray, classes: np.
     return Design(dense, storage.from_scipy(matrix))
 
 
+def factor_work(count: int) -> float:
+    """The work of factorising a Hessian among this many units."""
+    return count**3 / 200 + 60 * count**2
+
+
 def gram_work(objective: Objective, count: int) -> float:
     """The work of forming and factorising the Hessian among this many units."""
-    matrix = count**3 / 200 + 60 * count**2
+    matrix = factor_work(count)
     if isinstance(objective.source, NormalEquations):
         return matrix
     census, share, work = objective.census, count / objective.shape[0], Costs(objective).work

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from functools import partial
 from operator import attrgetter, methodcaller
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from ogive.core.columns import correlations
 from ogive.core.design import Design
 from ogive.core.parallel import map_ordered, row_slices
 from ogive.kernels import dual as kernels
+from ogive.kernels.jit import aligned_zeros
 from ogive.objective.narrowing import shared_factor
 from ogive.objective.objective import Objective
 from ogive.solvers.report import Duals, Ending, Outcome, Trace
@@ -84,7 +84,7 @@ class DualDescent:
         if lanes > 1:  # the time goes in moving these, and classes' scores need few digits
             is_moderate = not objective.loss.is_squared and max(squares.max(), *self.step) < 1e30
             dtype = np.float32 if is_moderate and allowed_error > _FLOAT32_GAP else np.float64
-            coef = _aligned(len(coef), lanes + -lanes % 8, dtype)
+            coef = aligned_zeros(len(coef), lanes + -lanes % 8, dtype)
         scores, residuals = np.zeros((2, design.n_rows, lanes))
         gains, values = np.zeros(weights.shape), np.zeros(len(models))
         self.state = kernels.State(coef, self.anchor.copy(), scores, residuals, gains, values)
@@ -162,7 +162,7 @@ class DualDescent:
         objective, share = self.objective, len(order) / self.block.design.n_rows
         kernel, coef = kernels.scalar_epoch, self.state.coef
         if (lanes := self.coef.shape[1]) > 1:
-            sums = _aligned(1, coef.shape[1], coef.dtype)[0]
+            sums = aligned_zeros(1, coef.shape[1], coef.dtype)[0]
             work = [*np.empty((4, lanes)), np.empty((1, lanes)), np.ones(1), sums]
             kernel = partial(kernels.vector_epoch, work=kernels.Work._make(work))
         length = math.ceil(len(order) * _WORK_A_CALL / (share * self._work + 1))
@@ -201,24 +201,13 @@ class DualDescent:
         `pull` is the sum of a.u over rows. With X'a = -lambda w it needs no pass over X, but the
         rounding of w then shows in the bound, and not only its square.
         """
-        state, offset, total, penalty = (
-            self.state,
-            self.block.offset,
-            self.totals[0],
-            self._penalty(),
-        )
+        state, offset = self.state, self.block.offset
+        total, penalty = self.totals[0], self._penalty()
         if pull is None:
             pull = -2 * total * penalty - np.vdot(self.slack, state.border_coef)
             pull += 0 if offset is None else np.vdot(state.residuals, offset)
         tangents = self._summed_loss(state.scores) - np.vdot(state.residuals, state.scores) + pull
         return float((tangents - self._border_gaps()[0]) / total + penalty)
-
-
-def _aligned(n_rows: int, width: int, dtype: Any) -> np.ndarray:
-    """Zeros that start on a cache line."""
-    room = np.zeros(n_rows * width + 16, dtype)
-    first = -room.ctypes.data % 64 // room.itemsize
-    return room[first : first + n_rows * width].reshape(n_rows, width)
 
 
 def ascend(descent: DualDescent, trace: Trace, patience: float) -> Ending:

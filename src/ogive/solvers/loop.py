@@ -4,6 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ogive.kernels.quadratic import SHORT
 from ogive.objective.curvature import Curvature
 from ogive.objective.objective import Objective, Point
 from ogive.solvers.line_search import line_search
@@ -15,7 +16,6 @@ from ogive.solvers.report import Ending, Outcome, Trace
 # and where the classes are separated nothing changes.
 _SUSPECT_FROM, _SEPARATED_AT, _LEAP = 1e-9, 1e-12, 40.0
 _DOUBT_FROM = 1e-6  # above it, a long step is no surprise: a loose fit just takes another
-_LAST_MOVEMENT = 0.5  # over a longer step, curvature may grow enough to undo the gain
 
 
 class Proposal(NamedTuple):
@@ -55,7 +55,7 @@ def descend(
             return Ending(point.theta, point.value, error, Outcome.SEPARATED)
         if error <= max(trace.allowed_error, may_separate * _SUSPECT_FROM):
             is_bounded = objective.convexity_bound(point.gradient) <= gap
-            limit = _LAST_MOVEMENT if is_bounded else rule.trusted_movement
+            limit = SHORT if is_bounded else rule.trusted_movement
             creeping = not (rough or squared or moves_at_most(objective, direction, limit))
             if not creeping and error <= trace.allowed_error:
                 return _with_last_step(objective, point, direction, error)

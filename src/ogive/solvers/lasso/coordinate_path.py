@@ -15,7 +15,7 @@ from ogive.kernels import coordinates as kernels
 from ogive.kernels.quadratic import ROUGH, SLACK
 from ogive.objective.objective import Objective, Point
 from ogive.objective.restriction import loss_of_scores
-from ogive.objective.working_set import most_pressing
+from ogive.objective.working_set import factor_work, most_pressing
 from ogive.solvers.lasso.coordinate_descent import DEPTH, PATIENCE, Descent, Epochs, Spot, TooSlow
 from ogive.solvers.lasso.found import Found
 from ogive.solvers.report import Step
@@ -138,7 +138,7 @@ class CoordinatePath:
                 new = descent.leap([before, new], [-share, 1 + share])
             count, done = len(columns), len(epochs)
             # As many epochs as ten factorisations would cost.
-            spare = 10 * (count**3 / 200 + 60 * count**2) / (3 * work + 10 * new.scores.size + 1e5)
+            spare = 10 * factor_work(count) / (3 * work + 10 * new.scores.size + 1e5)
             most = min(PATIENCE + spare, self.most_epochs)
             new, error = descent.run(new, max(allowed, is_lacking * ROUGH), strict, epochs, most)
             self.work.append((len(epochs) - done) * work)

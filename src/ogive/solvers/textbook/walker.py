@@ -8,6 +8,7 @@ from ogive.core import storage
 from ogive.core.block import Block
 from ogive.core.design import Design
 from ogive.kernels import stochastic as kernels
+from ogive.kernels.jit import aligned_zeros
 from ogive.kernels.stochastic import COEF, RATE, SHARE
 from ogive.objective.objective import Coefficients, Objective, Point
 from ogive.solvers.textbook.methods import SGD
@@ -47,7 +48,7 @@ class Walker:
         )
         self.penalties[1][layout.lifted] = math.inf
         self.border, self.border_sum = np.zeros((2, outputs, design.n_dense + 1))
-        self.table = _aligned_zeros(len(self.penalties[1]), COEF + 2 * outputs)
+        self.table = aligned_zeros(len(self.penalties[1]), COEF + 2 * outputs)
         self.n_sparse, self.batches, self.averaged = len(self.table), 0, 0.0
         self.anchor = kernels.Anchor(np.empty((0, outputs)), *np.zeros((2, *self.border.shape)))
         self.batch_size = method.batch_size or _batch_size(design)
@@ -167,10 +168,3 @@ def _batch_size(design: Design) -> int:
         return min(max(design.n_dense, 8), 128)
     has_short_rows = design.n_stored < 16 * design.n_rows and design.n_columns < design.n_rows
     return max(design.n_dense // 2, 8 if has_short_rows else 1)
-
-
-def _aligned_zeros(n_rows: int, width: int) -> np.ndarray:
-    """Zeros that start a line of cache, so that no short row lies across two."""
-    room = np.zeros(n_rows * width + 8)
-    first = -room.ctypes.data % 64 // 8
-    return room[first : first + n_rows * width].reshape(n_rows, width)
