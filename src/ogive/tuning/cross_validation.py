@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ogive.core.block import Block
+from ogive.core.parallel import map_ordered, threads
 from ogive.errors import InputError
 from ogive.objective.costs import Costs
 from ogive.objective.narrowing import narrowed
@@ -37,6 +38,7 @@ _SCORES_AT_ONCE = 2**20
 _MOST_AT_ONCE = 2**25  # coefficients of all folds' models
 _MANY = 1000  # coefficients: a fold is held to the accuracy of a large model
 _TINY = 50_000  # elements of X
+_WIDE = 80  # columns, from which a path on a fold's sums repays waking a thread
 _ANCHOR = Settings(tol=0.1)
 
 
@@ -105,14 +107,23 @@ class CrossValidation:
     def _score_by_sums(self, first: int, splits: Sequence[Split]) -> bool:
         """Whether it could: an L1 path may need the rows themselves."""
         objective, alphas = self.objective, self.alphas
-        for number, fold in enumerate(gram_folds(objective, splits), first):
+
+        def scores(fold: GramFold) -> np.ndarray | None:
             if not objective.has_l1:
                 coefs: Any = fold.ridge(alphas, _middle(alphas))
             elif (coefs := walk_sums(objective, fold.products, alphas, self.settings)) is None:
-                return False
-            self._summed_fold = fold if objective.census.n_rows > 5000 else None
+                return None
             scale = measure_of(objective.loss)[1] / (fold.test_weight or np.nan)
-            self.values[number, self.order] = -scale * fold.test_losses(coefs)
+            return -scale * fold.test_losses(coefs)
+
+        folds = gram_folds(objective, splits)
+        with threads(1 if objective.n_columns < _WIDE else None):
+            found = map_ordered(scores, folds)
+        if any(values is None for values in found):
+            return False
+        self.values[first : first + len(folds), self.order] = found
+        if objective.census.n_rows * objective.n_columns > _TINY:  # else a cold refit is quicker
+            self._summed_fold = folds[-1]
         self.bar.advance(len(splits) * len(alphas))
         return True
 
